@@ -1,0 +1,131 @@
+# %% [markdown]
+# # 5. Balls in ten and twenty dimensions: figures 8 and 9
+#
+# **Does the method still work on a curved domain, in twenty dimensions?**
+#
+# On the unit ball, $-\Delta u = \lambda u$ has the solutions $r^{1-d/2} J_\nu(\sqrt\lambda\, r)\,Y_l$, where $Y_l$ is a
+# spherical harmonic of degree $l$ and $\nu = l + d/2 - 1$. The first mode is radial. The next $d$ modes share one
+# eigenvalue and have $Y_1 = x_i/r$.
+
+# %% tags=["parameters"]
+profile = "standard"  # or "smoke" or "paper"
+seed = 0
+train = False  # True computes the runs; False reads them from data/
+output = ""  # a folder for new runs and figures
+device = "cpu"
+scheduler = ""  # a Dask scheduler's address
+
+# %%
+import matplotlib.pyplot as plt
+import numpy as np
+
+from ritzlib import exact, paper, plots
+from ritzlib.study import Study
+
+study = Study("05_ball", globals())
+published = study.read("published.json")
+cases = {name: paper.HIGH_DIMENSIONAL[name] for name in ("ball_10", "ball_20")}
+
+# %% [markdown]
+# ## Why uniform points fail here
+#
+# Nearly all of a high-dimensional ball lies next to its wall, where the eigenfunctions vanish. In twenty dimensions
+# the share of uniform points with $r < 1/2$ is $2^{-20}$, one in a million. The paper answers by adding a second set
+# of points there. We let the sampler follow $u^2$ and $|\nabla u|^2$, and weight each point by its density.
+
+# %%
+r = np.linspace(0, 1, 201)
+fig, ax = plt.subplots(figsize=(6.4, 3.4))
+for d, color in zip((10, 20), plots.COLORS):
+    ax.plot(r, exact.ball_profile(d, 0, r) ** 2 * r ** (d - 1), color=color, label=f"$u_1^2$, d = {d}")
+    ax.plot(r, d * r ** (d - 1), "--", color=color, label=f"uniform points, d = {d}")
+ax.set(xlabel="radius $r$", ylabel="probability density of $r$", ylim=(0, 10))
+ax.legend()
+study.figure(fig, "ball_radii")
+
+# %% [markdown]
+# ## The runs
+#
+# The published values again fit the boundary penalty $\varepsilon_1|\Omega|/|\partial\Omega|$, here $\varepsilon_1/d$
+# (see [notebook 3](03_square.ipynb)). We train with that, **as plotted**, with the library's CPU recipe.
+
+# %%
+plots.Table(
+    ["", "published λ₁, λ₂", "Robin with ε₁/d", "Robin with ε₁", "Dirichlet"],
+    [
+        [name, published[name]["values"][:2], c.robin(2), c.spectrum(2, c.eps1), c.spectrum(2)]
+        for name, c in cases.items()
+    ],
+    ".2f",
+)
+
+# %%
+jobs = {name: case.run(profile) for name, case in cases.items()}
+runs = study.runs(jobs)
+trained = {name: (case, runs[name]) for name, case in cases.items()}
+plots.Table(*paper.sizes_table(trained))
+
+# %% tags=["nbval-check-output"]
+study.verify(jobs, runs)
+
+# %%
+plots.Table(*paper.values_table(trained, published), ".2f")
+
+# %% [markdown]
+# ## Figures 8 and 9
+#
+# The top rows show the eigenfunctions along the diagonal $x = s\,(1, \dots, 1)/\sqrt d$. A learned second or third mode
+# may point in any direction, so each is compared with the nearest member of its eigenspace, fitted over the whole ball;
+# the title gives the relative $L^2$ distance. A direction almost at right angles to the diagonal leaves a small curve,
+# on which errors look large. The bottom rows show the estimates on the training batches.
+
+
+# %%
+def eigenspace(case: paper.Experiment, degree: int, x: np.ndarray) -> np.ndarray:
+    radius = np.linalg.norm(x, axis=1, keepdims=True)
+    return exact.ball_profile(case.dim, degree, radius, case.penalty) * (x / radius if degree else 1)
+
+
+def draw(name: str, number: int) -> list[float]:
+    case, run, s = cases[name], runs[name], np.linspace(-1, 1, 100)
+    diagonal = np.outer(s, np.ones(case.dim)) / np.sqrt(case.dim)
+    x, weights = paper.comparison_points(case)
+    fig, (top, bottom) = plt.subplots(2, 3, figsize=(11, 6))
+    distances = []
+    for j, references in enumerate(zip(case.spectrum(), case.robin(), published[name]["values"])):
+        coefficients, distance = paper.project(run.eigenfunctions(x)[:, j], eigenspace(case, min(j, 1), x), weights)
+        top[j].plot(s, run.eigenfunctions(diagonal)[:, j], color=plots.COLORS[j])
+        top[j].plot(s, eigenspace(case, min(j, 1), diagonal) @ coefficients, "k:")
+        top[j].set(title=f"distance {distance:.1%}", xlabel="$s$", ylabel=f"$u_{j + 1}$")
+        plots.against_references(bottom[j], run, j, *references)
+        distances.append(distance)
+    fig.legend(*bottom[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    fig.suptitle(f"Figure {number}: d = {case.dim}")
+    study.figure(fig, f"fig{number}_{name}")
+    return distances
+
+
+# %%
+distances = draw("ball_10", 8)
+
+# %%
+distances += draw("ball_20", 9)
+
+# %% [markdown]
+# ## Conclusion
+
+# %% tags=["nbval-check-output"]
+for name, (case, run) in trained.items():
+    robin_error, corrected_error = abs(np.array(case.percent_errors(run))).max(1)
+    study.claim(
+        f"Relative errors of order 1e-2 on the {case.dim}-D ball",
+        f"up to {abs(published[name]['values'] / case.spectrum() - 1).max():.1%} from Dirichlet",
+        f"{robin_error:.2f}% from Robin; corrected, {corrected_error:.2f}% from Dirichlet",
+        "holds",
+        robin_error < 1 and corrected_error < 1.5 and run.converged,
+    )
+    study.check(
+        "its error bars cover the Dirichlet values", (abs(run.eigenvalues - case.spectrum()) <= run.errors).all()
+    )
+study.check("each learned mode is within 5% of its eigenspace", max(distances) < 0.05)
+study.finish()
