@@ -71,7 +71,7 @@ class Coefficient:
         if values.shape != x.shape[:1]:
             raise ValueError(
                 f"{self.name} must map points of shape (n, d) to values of shape (n,), but gave shape "
-                f"{tuple(values.shape)} for {tuple(x.shape)}; use x[:, 0] for a coordinate, or pass a constant as a number"
+                f"{tuple(values.shape)} for {tuple(x.shape)}; a coordinate is x[:, 0], and a constant is a number"
             )
         return values.to(x)
 

@@ -1,0 +1,10 @@
+import pytest
+
+import ritzlib as rl
+
+TINY = dict(width=8, steps=6, points=32, boundary_points=16, evaluation_points=1024)
+
+
+@pytest.fixture
+def square():
+    return rl.Problem(rl.Box([0, 0], [1, 1]))
