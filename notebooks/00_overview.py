@@ -26,7 +26,7 @@ from ritzlib import plots
 from ritzlib.study import Study
 
 study = Study("00_overview", globals())
-notebooks = ["01_penalized_form", "03_square", "04_cube", "05_ball"]
+notebooks = ["01_penalized_form", "03_square", "04_cube", "05_ball", "06_gradient_network", "07_error_bound"]
 claims = {name: study.read(f"claims/{name}.json")["claims"] for name in notebooks}
 
 # %% [markdown]
@@ -46,7 +46,8 @@ plots.Table(["Claim", "Published", "Ours", "Verdict", "Notebook"], rows)
 #
 # The method works as claimed, and two cores are enough to show it. Most of the published error is the bias of the
 # boundary penalty, which one more boundary integral removes. The figures show other potentials and a weaker penalty
-# than the text states.
+# than the text states. The error analysis proves convergence, with a gap from the third mode on, at a rate far slower
+# than we measure.
 
 # %% tags=["nbval-check-output"]
 accuracy = [claim for name in notebooks for claim in claims[name] if claim["claim"].startswith("Relative errors")]

@@ -11,13 +11,16 @@ import json
 import os
 import shutil
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import jupytext
 import nbformat
 import papermill
+from jupyter_client import AsyncKernelManager
 from nbformat import NotebookNode
 
 from ritzlib.result import replacing
@@ -28,6 +31,14 @@ ROOT = Path(__file__).resolve().parents[1]
 KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 PAPER_COST = """The paper profile trains at the published sizes: up to 200,000 steps on 750,000 points for each network.
 That takes days on a GPU and months on two cores. It saves checkpoints, and the same command resumes."""
+
+
+class LocalKernel(AsyncKernelManager):
+    """Talks to its kernel through sockets in a private folder, and opens no network port."""
+
+    def __init__(self, **settings: Any) -> None:
+        self.folder = tempfile.TemporaryDirectory()
+        super().__init__(transport="ipc", ip=f"{self.folder.name}/kernel", **settings)
 
 
 def sources(root: Path = ROOT) -> list[Path]:
@@ -76,7 +87,9 @@ def execute(source: Path, stage: Path, parameters: dict[str, object], published:
     nbformat.write(notebook, target)
     log = None if parameters["profile"] == "smoke" else sys.stderr
     parameters = parameters | {"output": str(stage)}
-    done = papermill.execute_notebook(target, target, parameters, progress_bar=False, stderr_file=log)
+    done = papermill.execute_notebook(
+        target, target, parameters, progress_bar=False, stderr_file=log, kernel_manager_class=LocalKernel
+    )
     if published:  # leave nothing that depends on this machine or this moment
         done.cells = [cell for cell in done.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
         done.metadata = {**notebook.metadata, "language_info": done.metadata.language_info}

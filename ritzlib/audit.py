@@ -74,17 +74,23 @@ def _draw(problem: Problem, sampler: Sampler, n: int, eps1: float) -> Forms:
     return Forms.on(problem, *sampler.interior(n), sampler.walls(n // 2), eps1)
 
 
-def _assemble(problem: Problem, sampler: Sampler, basis: Basis, eps1: float, blocks: int) -> tuple[Tensor, Tensor]:
-    drawn = (_draw(problem, sampler, 2048, eps1) for _ in range(blocks))
-    K, M = sum(torch.stack(forms.matrices(*basis(forms))) for forms in drawn) / blocks  # type: ignore[misc]
-    return K, M
+def _assemble(
+    problem: Problem, sampler: Sampler, basis: Basis, eps1: float, blocks: int, mixing: Tensor | None = None
+) -> list[Tensor]:
+    """K and M of a basis, or of some combinations of it."""
+    matrices = []
+    for _ in range(2 * blocks):
+        forms = _draw(problem, sampler, 1024, eps1)
+        matrices.append(forms.matrices(*(part if mixing is None else part @ mixing for part in basis(forms))))
+    return [torch.stack(terms).mean(0) for terms in zip(*matrices)]
 
 
 @torch.no_grad()
 def trial_energies(problem: Problem, k: int, sampler: Sampler, eps1: float) -> tuple[list[float], float, float]:
     """Rough upper bounds on λ₁ to λ_k, the mean of w/ρ in the trial ground state, and a low value of w/ρ."""
     basis = _trial_space(problem, eps1, sampler.generator)
-    values, vectors = rayleigh_ritz(*_assemble(problem, sampler, basis, eps1, blocks=4), cut=1e-8)
+    K, M = _assemble(problem, sampler, basis, eps1, blocks=4)
+    values, vectors = rayleigh_ritz(K, M, cut=1e-8)
     forms = _draw(problem, sampler, 4096, eps1)
     squares = (basis(forms)[0] @ vectors[:, 0]) ** 2
     low = (forms.potential / forms.mass).nanquantile(0.001)
@@ -124,7 +130,7 @@ def audit(
     """The paper's eigenvalues, with error = 3 standard errors + penalty bias + training error.
 
     The bias is ε₁∫u²/‖u‖² to first order; its ratio to the kinetic energy sets the second order. The training error
-    is twice what a Rayleigh–Ritz solve in a larger space gains, plus the drift over the last third of training, plus
+    is twice what a Rayleigh–Ritz solve in a larger space gains, plus the drift over the last 40% of training, plus
     what overlap with the other modes moves.
     """
     eps1, eps2, shift = penalties["boundary_penalty"], penalties["constraint_penalty"], penalties["shift"]
@@ -141,20 +147,25 @@ def audit(
     norms = (unit * lengths) ** 2
     doubts = _collapse(quotients - shift, norms, overlaps, eps2)
 
-    space = _trial_space(problem, eps1, generator, _networks(modes))
-    K, M = _assemble(problem, sampler, space, eps1, blocks=max(2, points // 2**14, 8 * (points >= 2**15)))
-    own, enlarged = (rayleigh_ritz(K[:m, :m], M[:m, :m], cut=1e-8)[0].cpu().numpy()[:k] for m in (k, len(K)))
-    own = np.r_[own, np.full(k - len(own), np.inf)]
-    mixed = abs(own - np.sort((K.diagonal() / M.diagonal())[:k].cpu().numpy()))
-    late = history["eigenvalues"][2 * len(history["eigenvalues"]) // 3 :]
+    # The better functions are found on one sample and scored on another, or noise alone would look like a gain.
+    space, blocks = _trial_space(problem, eps1, generator, _networks(modes)), int(np.clip(points // 2**14, 2, 16))
+    K, M = _assemble(problem, sampler, space, eps1, blocks)
+    enlarged, vectors = rayleigh_ritz(K, M, cut=1e-8)
+    both = torch.cat([torch.eye(len(vectors), k).to(vectors), vectors[:, :k]], 1)
+    K, M = _assemble(problem, sampler, space, eps1, 2 * blocks, both)
+    own, better = (K.diagonal() / M.diagonal()).cpu().numpy().reshape(2, k)
+    better -= (better[0] - float(enlarged[0])) / 2  # fitting to a sample costs on another what it gains on that one
+    spanned = rayleigh_ritz(torch.from_numpy(found["K"]), torch.from_numpy(found["M"]), cut=1e-8)[0].numpy()
+    mixed = abs(np.r_[spanned, np.full(k - len(spanned), np.inf)] - quotients[order])
+    late = history["eigenvalues"][3 * len(history["eigenvalues"]) // 5 :]
     drift = (
         abs(np.ma.median(np.ma.masked_invalid(late), 0).filled(np.inf) - quotients) if len(late) else np.full(k, np.inf)
     )
-    training = 2 * np.maximum(own - enlarged, 0) + mixed + drift[order]
+    training = 2 * np.maximum(own[order] - better, 0) + mixed + drift[order]
 
     eigenvalues, bias, noise = quotients[order], found["wall"][order], found["noise"][order]
     errors = 3 * noise + training + bias * (1 + 2 * (bias / np.maximum(found["kinetic"][order], 1e-300)).max())
-    scale = spectrum_scale(enlarged, float(rayleigh_ritz(K, M, cut=1e-8)[0][1].item() - enlarged[0]))
+    scale = spectrum_scale(better, float(enlarged[1] - enlarged[0]))
     if not doubts and not training.max() <= 0.1 * scale:
         doubts.append(f"the training error may be {training.max() / scale:.0%} of the spectrum; raise steps or width")
     elif not doubts and not errors.max() <= 0.2 * scale:

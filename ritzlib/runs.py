@@ -121,8 +121,10 @@ def executor(workers: int, scheduler: str = "") -> Iterator[Executor]:
         pool = ProcessPoolExecutor(workers, timeout=10, env=one_thread)
         try:
             yield pool
-        finally:
+        except BaseException:
             pool.shutdown(kill_workers=True)
+            raise
+        pool.shutdown()
 
 
 def _on_one_thread(job: Job, *arguments: Any) -> Any:
