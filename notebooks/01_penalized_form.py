@@ -133,7 +133,7 @@ for ax, spectrum in zip(axes, ([1, 2, 4, 6, 9], [-6, -1, 2, 6, 9])):
     ax.axvline(2 * spectrum[2], color=plots.COLORS[1], linestyle="--", label=r"$2\lambda_3$")
     ax.set(xlabel=r"$\varepsilon_2$", title=f"eigenvalues {spectrum}")
 axes[0].set_ylabel(r"$\langle\xi_3, u_3\rangle^2$")
-axes[1].legend(loc="upper left")
+axes[0].legend(loc="upper left")
 study.figure(fig, "penalty_threshold")
 
 # %% [markdown]

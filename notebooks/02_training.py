@@ -158,7 +158,7 @@ fig, axes = plt.subplots(1, 3, figsize=(11, 3.6), sharey=True)
 for j, ax in enumerate(axes):
     ax.plot(np.linspace(steps / 20, steps, 20), hand["curves"][j], label="by hand")
     for label, run in (("Penalized.paper", recipe), ("Penalized", defaults[0])):
-        ax.plot(run.history["step"], run.history["eigenvalues"][:, j], label=label)
+        ax.plot(run.history["step"][:, j], run.history["eigenvalues"][:, j], label=label)
     plots.levels(ax, robin, "exact Robin", ":")
     ax.set(xlabel="step", title=f"network {j + 1}", ylim=(0, 90))
 axes[0].set_ylabel("estimate on the training batches")

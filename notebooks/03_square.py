@@ -238,6 +238,7 @@ for ax, case in ((left, cube), (right, square)):
 left.set(yscale="log", xlabel="width", title="Figure 5a (d = 3)")
 left.set_yticks([50, 75, 100, 300, 900], ["50", "75", "100", "300", "900"])
 left.tick_params(axis="y", which="minor", labelleft=False)
+right.set_xticks(sizes, [f"{n // 1000}k" for n in sizes])
 right.set(xlabel="pool size $N$", title="Figure 5b (hollow: flagged by the library)")
 fig.legend(*right.get_legend_handles_labels(), loc="outside lower center", ncols=4)
 study.figure(fig, "fig5_width_and_samples")

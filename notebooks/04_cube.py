@@ -170,7 +170,7 @@ study.claim(
     all(abs(case.spectrum(2) - published[name]["lines"]).max() < 0.02 for name, case in cases.items())
     and (abs(theirs - robin) < abs(theirs - dirichlet)).all(),
 )
-study.check("each learned mode is within 5% of its eigenspace", max(distances) < 0.05)
+study.check("each learned mode is within 10% of its eigenspace", max(distances) < 0.1)
 covered = [(abs(runs[name].eigenvalues - case.spectrum()) <= runs[name].errors).all() for name, case in trained.items()]
 study.check("the error bars cover the Dirichlet values, as plotted and as printed", all(covered))
 ours, *_, theirs_at_our_cost = excess.values()

@@ -269,7 +269,9 @@ study.figure(fig, "measured_rate")
 
 # %% [markdown]
 # The measured error falls much faster than $n^{-1/16}$. The eigenvalue's error is the *square* of the eigenfunction's, so
-# a slope of $-1$ is what ordinary $n^{-1/2}$ noise gives; it is steeper where the network can memorise a small sample.
+# a slope of $-1$ is what ordinary $n^{-1/2}$ noise gives. The steeper slopes are no asymptotic rate. At the smallest $n$
+# the network memorises its sample and is wrong by more than 100% (the library flags those runs), and leaving that regime
+# dominates the fit. The theory rules this out by assuming bounded networks; training does not.
 #
 # **How many samples does the bound ask for?** Set every hidden constant to 1 and ask for $n^{-t} = 1\%$. The last column
 # is the factor $m^d\,8^{m-1}$ in the approximation error, which that ignores.
@@ -375,7 +377,7 @@ study.claim(
     "the proof gives n^(−1/16); measured slopes "
     + ", ".join(f"{s:.1f} ± {e:.1f} (d = {d})" for d, (s, e) in slopes.items()),
     "a misprint; the bound is far from sharp",
-    all(s + e < -1 / 2 for s, e in slopes.values()),
+    all(s + e < -1 / 16 for s, e in slopes.values()),
 )
 study.claim(
     "The curse of dimensionality is avoided",

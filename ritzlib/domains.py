@@ -73,6 +73,14 @@ class Domain:
         """A rough, smooth guess at the shape of the Dirichlet ground state."""
         return 1 + 0 * x[:, 0]
 
+    def standard(self, diffusion: np.ndarray) -> tuple["Domain", np.ndarray, np.ndarray]:
+        """A copy that spans [−1, 1], and the point c and matrix F that map it here: x = c + yF."""
+        raise NotImplementedError
+
+    def wall_shares(self) -> np.ndarray:
+        """Each side's area over the volume."""
+        raise NotImplementedError
+
     def to_unit(self, x: Tensor) -> Tensor:
         return (x - like(self.center, x)) / like(self.half_widths, x)
 
@@ -115,6 +123,12 @@ class Box(Domain):
         x, _ = self.chart(torch.where(pinned, end, t))
         weights = torch.where(pinned, 1, stretch).prod(1) * self.dim / like(self.half_widths, t)[axis]
         return Walls(x, weights, pinned * (2 * end - 1), sides)
+
+    def standard(self, diffusion: np.ndarray) -> tuple[Domain, np.ndarray, np.ndarray]:
+        return Box([-1] * self.dim, [1] * self.dim), self.center, np.diag(self.half_widths)
+
+    def wall_shares(self) -> np.ndarray:
+        return np.repeat(0.5 / self.half_widths, 2)
 
     def bubble(self, x: Tensor) -> Tensor:
         return torch.cos(math.pi / 2 * self.to_unit(x)).prod(1)
@@ -163,6 +177,12 @@ class Ball(Domain):
         weights = areas * len(self.sides) * stretch[:, 1:].prod(1)
         return Walls(x, weights, directions * (1 - 2 * sides[:, None]), sides)
 
+    def standard(self, diffusion: np.ndarray) -> tuple[Domain, np.ndarray, np.ndarray]:
+        return Ball(self.dim, inner_radius=self.hole), self.center, np.diag(self.half_widths)
+
+    def wall_shares(self) -> np.ndarray:
+        return self.dim * np.array([1, self.hole])[: len(self.sides)] ** (self.dim - 1) / (self.filled * self.radius)
+
     def even_out(self, t: Tensor) -> Tensor:
         r = (1 - self.filled * t[:, :1]) ** (1 / self.dim)
         return torch.cat([(r - self.hole) / (1 - self.hole), t[:, 1:]], 1)
@@ -170,3 +190,21 @@ class Ball(Domain):
     def bubble(self, x: Tensor) -> Tensor:
         r2 = self.to_unit(x).square().sum(1)
         return (1 - r2) * (r2 - self.hole**2 if self.hole else 1) * torch.exp(-self.dim * r2 / 4)
+
+
+class Space(Domain):
+    """All of R^d. The solver finds for itself where, and on what scale, the modes live."""
+
+    def __init__(self, dim: int) -> None:
+        self.dim = self.chart_dim = checks.integer("dim", dim, 1, MAX_DIM)
+        self.center, self.half_widths, self.sides = np.zeros(self.dim), np.full(self.dim, np.inf), []
+
+    def arguments(self) -> dict[str, Any]:
+        return {"dim": self.dim}
+
+    def contains(self, x: np.ndarray) -> np.ndarray:
+        return np.ones(len(x), dtype=bool)
+
+    def chart(self, t: Tensor) -> tuple[Tensor, Tensor]:
+        """Points on all scales from 1e-12 to 1e3, for telling problems apart. There is no volume to integrate over."""
+        return (2 * t - 1) * 10 ** (15 * t[:, :1] - 12), torch.zeros_like(t[:, 0])

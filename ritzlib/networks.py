@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .domains import Domain, like
+from .domains import SLACK, Ball, Box, Domain, like
 
 
 class Modes(nn.Module):
@@ -19,6 +20,29 @@ class Modes(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Orthonormal eigenfunctions (n, k) at float64 points (n, d) of the domain."""
         raise NotImplementedError
+
+
+class WindowModes(Modes):
+    """Functions of y, where x = origin + y @ axes. They are zero beyond |y_i| = 1.
+
+    The window in y is [−1, 1]^d, or where `hole` is a number the unit ball. A cutoff vanishes on its `dirichlet` sides.
+    """
+
+    amplitude: Tensor
+
+    def __init__(self, domain: Domain, **config: Any) -> None:
+        super().__init__(domain, **config)
+        dim, self.dirichlet = domain.dim, np.array(config["dirichlet"], dtype=bool)
+        self.shape = Box([-1] * dim, [1] * dim) if config["hole"] is None else Ball(dim, inner_radius=config["hole"])
+        self.register_buffer("amplitude", torch.ones((), dtype=torch.float64))
+
+    def in_window(self, y: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = (x - like(self.config["origin"], x)) @ like(np.linalg.inv(self.config["axes"]), x)
+        inside = (y.abs() <= 1 + 2 * SLACK).all(1, keepdim=True)
+        return self.amplitude * inside * self.in_window(y.clamp(-1, 1))
 
 
 def layer(*shape: int, scale: float, generator: torch.Generator | None) -> nn.Parameter:

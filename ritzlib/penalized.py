@@ -105,8 +105,10 @@ class Penalized:
         sizes |= dict(evaluation_points=2**15 if dim <= 2 else 2**18)
         return replace(self, **{name: size for name, size in sizes.items() if getattr(self, name) is None})
 
-    def solve(self, problem: Problem, k: int, control: Control) -> Result:
+    def solve(self, problem: Problem, k: int, control: Control, start: Result | None = None) -> Result:
         domain = problem.domain
+        if start is not None:
+            raise ValueError("start is for Subspace; Penalized resumes from a checkpoint")
         checks.integer("k, for Penalized,", k, 1, MAX_K)
         if problem.periodic.any() or not domain.sides:
             raise ValueError("Penalized needs walls: it takes neither a 'periodic' boundary nor the domain Space")
@@ -187,8 +189,9 @@ class _Training:
         if saved:
             modes.load_state_dict(saved["modes"])
             log = saved["log"]
-        for j in range(saved.get("mode", 0), self.k):
-            self.train(modes, j, log, saved if saved.get("mode") == j else {})
+        with self.control.stoppable():
+            for j in range(saved.get("mode", 0), self.k):
+                self.train(modes, j, log, saved if saved.get("mode") == j else {})
         energy, norm, count, step = log[:, log[..., 2].any(0)].permute(2, 1, 0).cpu()
         history = {"step": step.numpy(), "eigenvalues": (energy / norm).numpy(), "norms": (norm / count).numpy()}
         penalties = {"boundary_penalty": self.eps1, "constraint_penalty": self.eps2, "shift": self.shift}

@@ -59,10 +59,21 @@ def levels(ax: Axes, values: Iterable[float], label: str, linestyle: str = "--",
         ax.axhline(level, color=color, linestyle=linestyle, linewidth=1, label=None if j else label)
 
 
+def heat_map(ax: Axes, x: np.ndarray, y: np.ndarray, values: np.ndarray) -> None:
+    """White is zero, and NaN is left blank. The axes keep one scale unless the picture would be a sliver."""
+    top = abs(np.nan_to_num(values)).max() or 1
+    extent, aspect = (x[0], x[-1], y[0], y[-1]), 0.2 < np.ptp(x) / np.ptp(y) < 5
+    image = ax.imshow(values, "RdBu_r", vmin=-top, vmax=top, origin="lower", extent=extent, aspect="auto")
+    ax.set_aspect("equal" if aspect else "auto")
+    ax.figure.colorbar(image, ax=ax, shrink=0.8)
+
+
 def against_references(ax: Axes, result: Result, j: int, dirichlet: float, robin: float, published: float) -> None:
     """The j-th network's eigenvalue against the step, with the exact and the published values."""
-    ax.plot(result.history["step"], result.history["eigenvalues"][:, j], color=COLORS[j], label="training estimate")
+    ax.plot(
+        result.history["step"][:, j], result.history["eigenvalues"][:, j], color=COLORS[j], label="training estimate"
+    )
     levels(ax, [dirichlet], "exact Dirichlet")
     levels(ax, [robin], "exact Robin", ":")
-    ax.plot(result.history["step"].max(), published, "kx", markersize=8, clip_on=False, label="published")
+    ax.plot(result.history["step"][:, j].max(), published, "kx", markersize=8, clip_on=False, label="published")
     ax.set(xlabel="step", ylabel=f"$\\lambda_{j + 1}$", ylim=(0.97 * robin, 1.07 * dirichlet))

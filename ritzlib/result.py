@@ -9,19 +9,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
 from . import checks
-from .domains import Ball, Box
+from .ansatz import DeepModes
+from .domains import Ball, Box, Space
 from .networks import Modes, ResidualModes
+from .polygon import Polygon
+from .sines import SineModes
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
-DOMAINS: dict[str, Any] = {kind.__name__: kind for kind in (Box, Ball)}
-MODES: dict[str, Any] = {kind.__name__: kind for kind in (ResidualModes,)}
+DOMAINS: dict[str, Any] = {kind.__name__: kind for kind in (Box, Ball, Polygon, Space)}
+MODES: dict[str, Any] = {kind.__name__: kind for kind in (ResidualModes, DeepModes, SineModes)}
 
 
 @dataclass(repr=False, eq=False)
@@ -51,6 +57,17 @@ class Result:
         """The eigenvalues without the boundary penalty's first-order bias."""
         return self.eigenvalues + self.details.get("penalty_bias", 0.0)
 
+    @property
+    def residuals(self) -> np.ndarray:
+        """‖Hu − λρu‖ for each mode. NaN for `Penalized`, which takes no second derivatives."""
+        return self.details.get("residuals", np.full(len(self.eigenvalues), np.nan))
+
+    @property
+    def clusters(self) -> list[list[int]]:
+        """The modes' indices, grouped where neighbouring error bars overlap. Only a group's span is meaningful."""
+        apart = np.diff(self.eigenvalues) > self.errors[1:] + self.errors[:-1]
+        return [group.tolist() for group in np.split(np.arange(len(self.eigenvalues)), np.flatnonzero(apart) + 1)]
+
     def eigenfunctions(self, x: ArrayLike) -> np.ndarray:
         """Values (n, k) at points (n, d): orthonormal in ∫ρuv, and zero outside the domain."""
         points, dim = checks.array("x", x), self.modes.domain.dim
@@ -64,12 +81,38 @@ class Result:
                 values[rows] = self.modes(torch.from_numpy(points[rows]))[:, : values.shape[1]].numpy()
         return values
 
+    def plot(
+        self, modes: ArrayLike | None = None, axes: tuple[int, int] | None = None, through: ArrayLike | None = None
+    ) -> "Figure":
+        """Curves, heat maps or slices of the `modes` with these indices; by default the first twelve.
+
+        A slice runs along two `axes`, `through` a point: by default the mode's peak and the axes that show its nodes.
+        """
+        from . import pictures  # only those who plot wait for matplotlib
+
+        return pictures.modes(self, modes, axes, through)
+
+    def plot_spectrum(self) -> "Figure":
+        """The eigenvalues with their error bars."""
+        from . import pictures
+
+        return pictures.spectrum(self)
+
+    def plot_training(self) -> "Figure":
+        """The estimates in the course of training."""
+        from . import pictures
+
+        return pictures.training(self)
+
     def _table(self) -> tuple[list[list[str]], list[str]]:
-        rows = [["mode", "eigenvalue", "error"]]
-        for j, (value, error) in enumerate(zip(self.eigenvalues, self.errors), 1):
+        rows = [["mode", "eigenvalue", "error", "residual", "cluster"]]
+        names = [f"{c[0] + 1}–{c[-1] + 1}" if len(c) > 1 else "" for c in self.clusters for _ in c]
+        for j, (value, error, residual, name) in enumerate(
+            zip(self.eigenvalues, self.errors, self.residuals, names), 1
+        ):
             with np.errstate(all="ignore"):
                 digits = int(np.clip(np.nan_to_num(np.log10(abs(value) / error)) + 3, 3, 15))
-            rows.append([str(j), f"{value:#.{digits}g}", f"{error:.1e}"])
+            rows.append([str(j), f"{value:#.{digits}g}", f"{error:.1e}", f"{residual:.1e}".replace("nan", "–"), name])
         status = ["converged"] if self.converged else [f"NOT CONVERGED: {doubt}" for doubt in self.doubts]
         return rows, status + self.notes
 

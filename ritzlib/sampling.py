@@ -42,7 +42,7 @@ class Sampler:
         return t.T.contiguous(), 1 / (BINS * p.T), bins
 
     def interior(self, n: int) -> tuple[Tensor, Tensor]:
-        t, stretch, self._bins = self._warp(self._uniform(n, self.domain.chart_dim))
+        t, stretch, self.bins = self._warp(self._uniform(n, self.domain.chart_dim))
         x, weights = self.domain.chart(t)
         return x, weights * stretch.prod(1) / n
 
@@ -61,10 +61,11 @@ class Sampler:
         walls = self.domain.wall_chart(t, stretch, uniform[:, 0])
         return walls._replace(weights=walls.weights / n)
 
-    def observe(self, importance: Tensor) -> None:
-        """Note how much each of the last interior points mattered, its weight included."""
+    def observe(self, importance: Tensor, bins: Tensor | None = None) -> None:
+        """Note how much each point mattered, its weight included: by default, each of the last interior points."""
+        bins = self.bins if bins is None else bins
         share = (importance / importance.sum()).nan_to_num().double()
-        self.observed.scatter_add_(1, self._bins, share.expand_as(self._bins))
+        self.observed.scatter_add_(1, bins, share.expand_as(bins))
 
     def refit(self, floor: float, memory: float = 0.5) -> None:
         """Move the histograms toward what was observed. A share `floor` of each stays uniform, to bound the weights."""

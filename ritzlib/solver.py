@@ -16,6 +16,7 @@ from .penalized import Penalized
 from .problem import Problem
 from .result import Result
 from .sampling import Sampler
+from .subspace import Subspace
 from .training import Control
 
 __version__ = "0.1.0"
@@ -28,33 +29,40 @@ class ConvergenceWarning(UserWarning):
 def solve(
     problem: Problem,
     k: int = 1,
-    method: Penalized | None = None,
+    method: Subspace | Penalized | None = None,
     seed: int = 0,
     device: str | torch.device = "cpu",
     progress: bool | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    start: Result | None = None,
 ) -> Result:
     """The k algebraically lowest eigenpairs of `problem`.
 
     One seed gives one answer. `progress` shows a bar: by default on a terminal or in Jupyter, once a run is long.
     With a `checkpoint` file, `Penalized` saves its state every minute, and the same call resumes from there.
+    `Subspace`, the default method, can go on training from an earlier result given as `start`.
     """
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a Problem, got {problem!r}")
-    method = Penalized() if method is None else method
-    if not isinstance(method, Penalized):
-        raise TypeError(f"method must be Penalized(...), got {method!r}")
+    method = Subspace() if method is None else method
+    if not isinstance(method, Subspace | Penalized):
+        raise TypeError(f"method must be Subspace(...) or Penalized(...), got {method!r}")
     k, seed = checks.integer("k", k), checks.integer("seed", seed, 0, 2**63 - 1)
     checks.choice("progress", progress, (None, True, False))
     control = Control(torch.Generator(find_device(device)).manual_seed(seed), progress, checkpoint)
     x, _ = Sampler(problem.domain, torch.Generator().manual_seed(0)).interior(4096)
     for coefficient in problem.coefficients:
-        coefficient(x)
+        (coefficient if problem.domain.sides else coefficient.unchecked)(x)  # on Space, the scale is not known yet
     started = time.perf_counter()
     with torch.enable_grad():
-        result = method.solve(problem, k, control)
+        result = method.solve(problem, k, control, start)
     result.modes.cpu()
-    result.record |= {"method": type(method).__name__, "settings": asdict(method), "k": k, "seed": seed}
+    result.record |= {
+        "method": type(method).__name__,
+        "settings": asdict(method.sized_for(problem.domain.dim)),
+        "k": k,
+        "seed": seed,
+    }
     result.record |= {"seconds": time.perf_counter() - started, **provenance(control.generator.device)}
     if not result.converged:
         warnings.warn("not converged: " + "; ".join(result.doubts), ConvergenceWarning, stacklevel=2)

@@ -33,12 +33,12 @@ class Control:
         if self.checkpoint is not None and not Path(self.checkpoint).parent.is_dir():
             raise ValueError(f"checkpoint {str(self.checkpoint)!r} is in a folder that does not exist")
 
-    def steps(self, start: int, stop: int, label: str) -> Iterator[int]:
+    def steps(self, start: int, stop: int, label: str, at_least: int = 0) -> Iterator[int]:
         """Count with a progress bar, until Ctrl-C."""
         watched = sys.stderr.isatty() or "ipykernel" in sys.modules
         shown = watched if self.progress is None else self.progress
         for step in tqdm(range(start, stop), label, disable=not shown, delay=0 if self.progress else 3, leave=False):
-            if self.interrupted:
+            if self.interrupted and step >= at_least:
                 return
             yield step
 
@@ -58,6 +58,14 @@ class Control:
         finally:
             if previous is not None:
                 signal.signal(signal.SIGINT, previous)
+
+    @contextmanager
+    def stoppable(self) -> Iterator[None]:
+        """Also stop at a KeyboardInterrupt that does not come through our handler."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.interrupted = True
 
     def checkpoint_due(self) -> bool:
         return self.checkpoint is not None and time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS

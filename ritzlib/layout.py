@@ -1,0 +1,178 @@
+"""Which sine units a problem gets at each level of refinement, before any training."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+import torch
+
+from .polygon import Polygon
+from .sines import Multiplier, SineModes
+from .window import Standard
+
+# These set the sizes at which refinement starts. They were chosen for speed; the error estimate does not rest on them.
+PAD = 9  # lattice points on each axis beyond those of the domain's own Fourier lattice
+CORNER_ORDER = 12  # the highest power of r in a corner's expansion
+GAUSSIAN_SPACING = 0.35  # between the frequencies under a well's Gaussian, in units of 1/spread
+
+
+class Corner(NamedTuple):
+    at: np.ndarray
+    cut: float  # the direction of the branch cut
+    free: float  # how far the cut runs before it meets the domain again
+    first: float  # θ on the first edge
+    angle: float
+    first_dirichlet: bool
+    mixed: bool
+
+    def exponents(self, limit: float) -> list[float]:
+        """Near the corner a mode is a sum of r^ν sin νθ (cos from a Neumann edge). Whole powers are smooth."""
+        nus = (np.arange(1, 2 * limit + 2) - self.mixed / 2) * math.pi / self.angle
+        return [nu for nu in nus if nu <= limit and abs(nu - round(nu)) > 1e-7]
+
+
+class Layout:
+    def __init__(self, problem: Standard, count: int) -> None:
+        self.problem, self.count, self.domain, window = problem, count, problem.domain, problem.window
+        dim, stiffness = self.domain.dim, problem.matrix.diagonal()
+        self.periodic = problem.periodic[::2] if problem.periodic.any() else np.zeros(dim, bool)
+        self.corners = _corners(problem) if isinstance(self.domain, Polygon) else []
+        self.marks = _jumps(problem)[:, None] if dim == 1 else np.reshape([c.at for c in self.corners], (-1, dim))
+        # In one dimension waves alone are cheap enough for a narrow well.
+        spread = 2 * window.spread / (window.upper - window.lower)
+        self.sharpness = ((spread < 0.25) & ~self.periodic & (dim > 1)) / spread
+        # The frequencies that the wanted modes would reach in the bounding box, if it were as small as the domain.
+        half = self.domain.half_widths
+        filled = (math.exp(self.domain.log_volume) / (2 * half).prod()) ** (1 / dim)
+        levels = [A * (math.pi * np.arange(1, count + 1) / (2 * h * filled)) ** 2 for A, h in zip(stiffness, half)]
+        sums = np.zeros(1)
+        for axis in levels:
+            sums = np.sort(np.add.outer(sums, axis - axis[0]).ravel())[:count]
+        self.base = np.sqrt((sums[-1] + np.array([axis[0] for axis in levels])) / stiffness)
+
+    def band(self, level: int) -> np.ndarray:
+        margin = 10 if self.corners else 2.5
+        margin = max([margin, *(min(20 / corner.free, 40) for corner in self.corners)])
+        growth = (1.6, 1.25, 1.2)[self.domain.dim - 1] ** level
+        widest = (self.base * self.domain.half_widths).max()
+        return self.base + (margin + (widest + margin) * (growth - 1)) / self.domain.half_widths
+
+    def _under_gaussian(self, level: int) -> np.ndarray:
+        steps = 3 + self.base / 4 + level * (4 - self.domain.dim) / 1.3
+        return np.where(self.sharpness > 0, GAUSSIAN_SPACING * self.sharpness * steps, self.band(level))
+
+    def highest(self, level: int) -> np.ndarray:
+        """The highest frequency on each axis that a rule must integrate."""
+        return np.maximum(self.band(level), (self._under_gaussian(level) + 1.8 * self.sharpness) * (self.sharpness > 0))
+
+    def _waves(self, band: np.ndarray, pad: float | np.ndarray) -> np.ndarray:
+        """Rows (ω, phase, grade): a sine and a cosine for each point of half a lattice, within an ellipsoid.
+
+        The lattice is finer than the domain's own Fourier lattice, since the modes are not periodic on it.
+        """
+        counts = np.where(
+            self.periodic, np.maximum(band / math.pi, 2), band * self.domain.half_widths / math.pi + pad / 2
+        )
+        indices = np.stack(np.meshgrid(*(np.arange(-int(n), int(n) + 1) for n in counts), indexing="ij"), -1)
+        indices = indices.reshape(-1, len(band))[indices[..., 0].size // 2 :]
+        grade = np.linalg.norm(indices / counts, axis=1)
+        rows = np.c_[indices * np.where(self.periodic, math.pi, band / counts), 0 * grade, grade][grade <= 1]
+        return np.vstack([rows + np.eye(len(band) + 2)[-2] * math.pi / 2, rows[1:]])
+
+    def _families(self, level: int) -> list[tuple[Multiplier, np.ndarray]]:
+        domain, band, dim = self.domain, self.band(level), self.domain.dim
+        pad = PAD - bool(self.corners) - 2 * (dim == 3) + level * (2 if dim == 2 else 0.5)
+        narrow = self.sharpness > 0
+        waves = self._waves(band, np.where(narrow & (dim == 3), 0, pad))
+        families = [(dict(kind="gaussian", peak=[0.0] * dim, precision=[0.0] * dim), waves)]
+        if narrow.any():
+            peak, reach = self.problem.window.to_y(np.zeros(dim)), self._under_gaussian(level)
+            near = self._waves(
+                reach,
+                np.where(narrow, 2 * reach * (1 / (GAUSSIAN_SPACING * self.sharpness + ~narrow) - 1 / math.pi), pad),
+            )
+            families.append((dict(kind="gaussian", peak=peak.tolist(), precision=(self.sharpness**2).tolist()), near))
+        if dim == 1:
+            families += [(dict(kind="radial", center=mark.tolist(), power=1), waves) for mark in self.marks]
+        if getattr(domain, "hole", 0):
+            few = self._waves(band / 2, PAD / 2)
+            families += [(dict(kind="radial", center=[0.0] * dim, power=-n), few) for n in ((0, 2, 4), (1, 3))[dim - 2]]
+        limit = (CORNER_ORDER + level) * min(1, (8 / max(1, len(self.corners))) ** 0.4)
+        plain = all(c.function is None for c in self.problem.coefficients) and not self.problem.alpha.any()
+        for corner in self.corners:
+            for nu in corner.exponents(max(limit, 2)):
+                phase = (not corner.first_dirichlet) * math.pi / 2 - nu * corner.first
+                for even in range(int(max(limit - nu, 0) / 2) + 1):
+                    # Where the cut meets the domain again, as across a hole, the function must have faded away.
+                    fade = max(0.012 * self.band(0).min() ** 2, (22 + 1.5 * (nu + 2 * even)) / corner.free**2)
+                    # For the Laplacian these functions are the whole expansion. Otherwise waves supply its other terms.
+                    rich = even == 0 and nu < limit / 3 and not plain
+                    some = self._waves(band / 8, 2 + level / 2) if rich else waves[:1].copy()
+                    some[:, -1] = np.maximum(some[:, -1], min(1, (nu + 2 * even) / limit))
+                    place = dict(kind="corner", at=corner.at.tolist(), cut=corner.cut, fade=fade)
+                    families.append((place | dict(nu=nu, phase=phase, even=even), some))
+        return families
+
+    def size(self, level: int) -> int:
+        return sum(len(waves) for _, waves in self._families(level))
+
+    def network(self, level: int, width: int) -> tuple[SineModes, np.ndarray]:
+        """At most `width` units in the order of their grades, which run from 0 for the coarsest to 1."""
+        multipliers, waves = zip(*self._families(level))
+        rows = np.vstack([np.c_[some, np.full(len(some), family)] for family, some in enumerate(waves)])
+        rows = rows[rows[:, -2].argsort(kind="stable")[:width]]
+        problem, window = self.problem, self.problem.window
+        net = SineModes(
+            problem.original.domain,
+            **dict(origin=window.origin.tolist(), axes=window.axes.tolist(), hole=getattr(self.domain, "hole", None)),
+            **dict(
+                dirichlet=[] if isinstance(self.domain, Polygon) else (problem.dirichlet & ~window.artificial).tolist(),
+                level=level,
+            ),
+            **dict(multipliers=list(multipliers), units=len(rows), count=self.count),
+        )
+        with torch.no_grad():
+            for tensor, columns in (
+                (net.frequencies, rows[:, :-3]),
+                (net.phases, rows[:, -3]),
+                (net.family, rows[:, -1]),
+            ):
+                tensor.copy_(torch.from_numpy(columns))
+        return net, rows[:, -2] / rows[-1, -2]
+
+
+def _corners(problem: Standard) -> list[Corner]:
+    """The polygon's corners at which modes are singular."""
+    polygon, corners = problem.domain, []
+    assert isinstance(polygon, Polygon)
+    headings = np.arctan2(*(polygon.ends - polygon.starts).T[::-1])
+    for edge, before in enumerate(polygon.previous):
+        angle = (headings[before] + math.pi - headings[edge]) % (2 * math.pi)
+        at, outside = polygon.starts[edge], np.array([0.5, 0.3, 0.7, 0.1, 0.9, 0.01, 0.99]) * (2 * math.pi - angle)
+        rays = np.c_[np.cos(headings[edge] - outside), np.sin(headings[edge] - outside)]
+        crossed = shapely.intersection(
+            shapely.linestrings(np.stack([at + 1e-7 * rays, at + 4 * rays], 1)), polygon.region
+        )
+        free = np.nan_to_num(shapely.distance(shapely.Point(at), crossed), nan=np.inf)
+        best, (first, second) = free.argmax(), problem.dirichlet[polygon.labels[[edge, before]]]
+        cut, theta = headings[edge] - outside[best], outside[best] - math.pi
+        corners.append(Corner(at, cut, free[best], theta, angle, bool(first), bool(first != second)))
+    return [corner for corner in corners if corner.exponents(6)]
+
+
+def _jumps(problem: Standard, most: int = 12) -> np.ndarray:
+    """Where a coefficient jumps on [−1, 1]: at steps far larger than their neighbours, narrowed down by bisection."""
+    y, found = torch.linspace(-1, 1, 2**17 + 2, dtype=torch.float64)[1:-1], [np.zeros(0)]
+    for coefficient in (c for c in problem.coefficients if c.function):
+        values = coefficient(y[:, None])
+        steps = values.diff().abs()
+        around = torch.maximum(steps[:-4], steps[4:])
+        cells = 2 + torch.nonzero((steps[2:-2] > 8 * around) & (steps[2:-2] > 1e-5 * values.abs().median()))[:, 0]
+        lower, upper, middle_value = y[cells], y[cells + 1], (values[cells] + values[cells + 1]) / 2
+        for _ in range(36 if 0 < len(cells) <= most else 0):
+            middle = (lower + upper) / 2
+            left = (coefficient(middle[:, None]) > middle_value) == (values[cells] > middle_value)
+            lower, upper = torch.where(left, middle, lower), torch.where(left, upper, middle)
+        found.append(upper.numpy()[: most * (len(cells) <= most)])
+    return np.unique(np.concatenate(found).round(14))

@@ -1,0 +1,245 @@
+"""`Subspace` in high dimension: minimise tr(M⁻¹K) over one network, on sampled points."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .ansatz import DeepModes
+from .domains import Ball
+from .estimate import Estimate, assess
+from .forms import rayleigh_ritz
+from .hamiltonian import Applied, Operator
+from .jets import Products, cutoff, lowest_quanta
+from .sampling import BINS, Sampler
+from .soap import Soap
+from .training import Control
+from .window import Standard
+
+SPARE_WEIGHT = 0.1
+LOOK_EVERY = 100  # steps
+
+
+def residual_loss(applied: Applied, importance: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """A loss with the gradient of Σ importance_j · λ_j: the residual, held fixed, against the functions.
+
+    Also returns the Ritz values, and at each point the Ritz functions and their residuals.
+    """
+    with torch.no_grad():
+        K, M = applied.matrices()
+        ridge = torch.diag(1e-12 * M.diagonal())
+        inverse = torch.linalg.solve_triangular(
+            torch.linalg.cholesky_ex(M + ridge)[0], torch.eye(len(M)).to(M), upper=False
+        )
+        values, vectors = torch.linalg.eigh((inverse @ (K + K.T) @ inverse.T / 2).nan_to_num(0, 0, 0))
+        C = inverse.T @ vectors
+        ritz = applied.U @ C
+        # K is not symmetrised here: only then is the residual of an exact eigenspace zero on every sample.
+        residual = applied.HU @ C - ritz @ (C.T @ K @ C)
+        back = (C * importance).T
+    return (
+        2 * ((residual @ back * applied.U).sum() + (applied.flux @ C @ back * applied.wall).sum()),
+        values,
+        ritz,
+        residual,
+    )
+
+
+class Sampled:
+    """One attempt in one window: the ground state first, then the modes that a wide Rayleigh–Ritz solve picks."""
+
+    def __init__(self, problem: Standard, k: int, method: Any, target: float, control: Control) -> None:
+        self.target = target
+        self.problem, self.k, self.method, self.control, self.dim = problem, k, method, control, problem.domain.dim
+        self.sampler = Sampler(problem.domain, control.generator)
+        self.operator = Operator(problem, self.sampler)
+        self.jumps = self.operator.diffusion_jumps()
+        self.weak = self.jumps or method.estimator == "gradient"
+        self.floor = min(0.1, 0.4 / self.dim) if problem.domain.chart_dim == self.dim else 0.1
+        self.log: list[list[Tensor]] = []
+        self.step = 0
+
+    def run(self, start: DeepModes | None, may_grow: bool) -> Estimate:
+        method, steps = self.method, self.method.steps
+        if start is None:
+            net = self._ground_network()
+            self._train(net, min(method.steps // 5, 600), method.learning_rate)
+            net = self._widen(net)
+            steps = max(1, steps - self.step)
+            if may_grow and self.problem.window.artificial.any():
+                estimate = self._assess(net, 2**13)
+                if estimate.cramped(self.k, 1e-4).any():
+                    estimate.grow = estimate.cramped(self.k, 1e-4)
+                    return estimate
+        else:
+            net = start.to(self.sampler.device)
+            self.sampler.probabilities = net.probabilities.clone()
+        estimate = self._train(net, steps, method.learning_rate / (1 if start is None else 4), stop=True)
+        return estimate or self._assess(net, 2**14 if self.control.interrupted else method.evaluation_points)
+
+    @torch.no_grad()
+    def quotients(self, net: DeepModes) -> tuple[np.ndarray, np.ndarray]:
+        """The modes' Rayleigh quotients on new points, and their standard errors."""
+        self.sampler.probabilities, batches, found = net.probabilities, self.operator.batches(net, 1024), []
+        for _ in range(16):
+            matrices = self.operator.matrices(net, next(batches), weak=self.weak)
+            found.append(torch.stack([(net.mixing * (part @ net.mixing)).sum(0) for part in matrices]).numpy())
+        energies, masses = np.stack(found, 1)
+        quotients = energies.sum(0) / masses.sum(0)
+        return quotients, (energies - quotients * masses).std(0, ddof=1) / masses.mean(0) / len(found) ** 0.5
+
+    def _network(self, **config: Any) -> DeepModes:
+        generator = self.control.generator
+        return DeepModes(self.problem.original.domain, generator, **config).to(generator.device)
+
+    def _ground_network(self) -> DeepModes:
+        """A Gaussian of the well's width times the cutoff, and a sampler that follows its square."""
+        problem, window, dim = self.problem, self.problem.window, self.dim
+        peak, spread = window.to_y(np.zeros(dim)), 2 * window.spread / (window.upper - window.lower)
+        if len(window.wells):  # cover them all
+            wells = window.to_y(window.wells[:, :-1])
+            apart = np.ptp(wells, axis=0) / 2 > 2 * spread
+            peak = np.where(apart, (wells.max(0) + wells.min(0)) / 2, peak)
+            spread = np.where(apart, np.ptp(wells, axis=0) / 2, spread)
+        periodic, ball = (
+            problem.periodic[::2] if problem.periodic.any() else np.zeros(dim, bool),
+            isinstance(problem.domain, Ball),
+        )
+        precision = np.where(periodic | (spread > 0.3), 0, 1 / spread**2) + (
+            dim if ball and problem.dirichlet[0] else 0
+        )
+        if ball:
+            for _ in range(4):
+                y, weights = self.sampler.interior(2**14)
+                mass = weights * cutoff(problem.domain, problem.dirichlet, y, problem.matrix)[0] ** 2
+                self.sampler.observe(mass := mass * torch.exp(-precision[0] * y.square().sum(1) / 2))
+                self.sampler.refit(self.floor, memory=0)
+            mean, deviation = np.zeros(dim), np.full(dim, float(mass @ y.square().mean(1) / mass.sum()) ** 0.5)
+        else:
+            y = (np.arange(BINS) + 0.5) * 2 / BINS - 1
+            walls = (1 + y) ** problem.dirichlet[::2, None] * (1 - y) ** problem.dirichlet[1::2, None]
+            density = walls**2 * np.exp(-precision[:, None] * (y - peak[:, None]) ** 2 / 2) + 1e-300
+            density /= density.sum(1, keepdims=True)
+            mean = density @ y * ~periodic
+            deviation = np.sqrt(density @ y**2 - mean**2).clip(0.5 / BINS)
+            self.sampler.probabilities = torch.tensor((1 - self.floor) * density + self.floor / BINS).to(
+                self.sampler.observed
+            )
+        if not self.method.adaptive:
+            self.sampler.probabilities = torch.full_like(self.sampler.observed, 1 / BINS)
+        net = self._network(
+            **dict(
+                origin=window.origin.tolist(), axes=window.axes.tolist(), hole=getattr(problem.domain, "hole", None)
+            ),
+            **dict(dirichlet=problem.dirichlet.tolist(), periodic=periodic.tolist(), quanta=[[0] * dim]),
+            **dict(
+                peak=mean.tolist(), spread=deviation.tolist(), width=self.method.width, count=1, own_exponents=False
+            ),
+        )
+        with torch.no_grad():
+            net.exponents[: 2 * dim, 0] = torch.tensor(
+                -precision / 2 * [(mean - peak) * deviation, deviation**2]
+            ).ravel()
+            net.factors[-1] = 1
+            # A third of the first layer starts as functions of the radius, which random weights would hardly find.
+            radial = net.first[:-1].view(2, dim, -1)[..., : self.method.width // 3]
+            radial[0], radial[1] = 0, 1.5 * radial[1, 0]
+        return net
+
+    def _candidates(self, net: DeepModes) -> Products:
+        count = min(400, max(3 * self.k + 20, 2 * self.dim + 20))
+        quanta = lowest_quanta(count, net.spread, net.periodic, self.problem.matrix.diagonal())
+        return Products(quanta, net.peak, net.spread, net.periodic)
+
+    @torch.no_grad()
+    def _widen(self, ground: DeepModes) -> DeepModes:
+        """The network for k modes and spares, started from the Ritz vectors of the ground state times product states.
+
+        The spares reach to the end of the k-th mode's cluster if that is near, since modes mix most with close ones.
+        """
+        products, batches, k = self._candidates(ground), self.operator.batches(ground, 512), self.k
+        K = M = torch.zeros(()).to(self.sampler.observed)
+        for _ in range(8 if self.control.interrupted or self.method.steps < 100 else 64):
+            K_, M_ = self.operator.matrices(ground, next(batches), products, self.weak)
+            K, M = K + K_, M + M_
+        ritz, vectors = rayleigh_ritz(K[1:, 1:].nan_to_num(), M[1:, 1:].nan_to_num(), cut=1e-7)
+        values, count = ritz.cpu().numpy(), k + (self.method.spare or 0)
+        if self.method.spare is None:
+            counts = np.arange(k + 2, min(len(values), k + max(self.dim, k // 2, 4) + 1))
+            clear = values[counts] - values[k - 1] > 0.3 * (values[max(k - 1, 1)] - values[0])
+            wide = values[counts] - values[counts - 1] > 0.1 * (values[counts] - values[k - 1])
+            count = (
+                int(counts[(clear * 2 + wide * clear).argmax()] if clear.any() else counts[-1])
+                if len(counts)
+                else k + 2
+            )
+        vectors = (
+            (vectors * M[0, 0].sqrt())[:, :count] if vectors.shape[1] >= count else torch.eye(len(M) - 1, count).to(M)
+        )
+        weight = (vectors.square().sum(1) * M.diagonal()[1:] / M[0, 0]).cpu()
+        kept = weight.argsort(descending=True)[: max(count, min(2 * count, int((weight > 1e-2).sum())))].sort()[0]
+        changes = dict(
+            count=count, quanta=products.quanta[kept.numpy()].tolist(), own_exponents=self.method.own_exponents
+        )
+        net = self._network(**ground.config | changes)
+        net.first.copy_(ground.first)
+        net.second.copy_(ground.second)
+        net.exponents[:, :1], net.factors[-len(kept) :] = ground.exponents, vectors[kept]
+        return net
+
+    def _train(self, net: DeepModes, steps: int, rate: float, stop: bool = False) -> Estimate | None:
+        """Returns an estimate if one meets the tolerance before the steps are spent."""
+        method, operator, k = self.method, self.operator, self.k
+        count = net.factors.shape[1]
+        importance = torch.where(torch.arange(count) < k, 1, SPARE_WEIGHT).to(self.sampler.observed)
+        optimizer: Any = (Soap if method.optimizer == "soap" else torch.optim.Adam)(net.parameters(), rate)
+        batches, seen, wait = operator.batches(net, method.points), [], 0
+        with self.control.stoppable():
+            for step in self.control.steps(0, steps, "all modes" if stop else "ground state"):
+                optimizer.param_groups[0]["lr"] = rate * min(1, (step + 1) / 50) * (1 - step / steps)
+                batch = next(batches)
+                jets = operator.jets(net, batch, trainable=self.weak)
+                applied = operator.apply(batch, jets)
+                loss, values, ritz, residual = residual_loss(applied, importance)
+                if self.weak:
+                    K, M = operator.weak_stiffness(batch, jets), applied.U.T @ applied.U
+                    loss = torch.linalg.solve_ex(M, K)[0].trace()
+                optimizer.zero_grad()
+                loss.backward()
+                if not stop:
+                    net.factors.grad = torch.zeros_like(net.factors)  # the ground state is an exponential alone
+                optimizer.step()
+                self.step += 1
+                squares = residual.square_()
+                seen.append(torch.stack([values, squares.sum(0)]))
+                if method.adaptive:
+                    mass, misfit = ritz.square_() @ importance, squares @ importance
+                    both = (mass * misfit).sqrt()
+                    self.sampler.observe(mass / mass.sum() + both / both.sum().clamp_min(1e-300), batch[0].bins)
+                if (step + 1) % LOOK_EVERY and step + 1 < steps:
+                    continue
+                if method.adaptive:
+                    self.sampler.refit(self.floor)
+                typical, seen = torch.stack(seen).nanmedian(0)[0].cpu(), []
+                if stop:
+                    self.log.append([torch.tensor(self.step), *typical[:, :k]])
+                    values_, squares_ = typical.numpy()
+                    scale, gap = max(abs(values_[[0, k - 1]]).max(), np.ptp(values_)), np.ptp(values_) + 1e-300
+                    if step >= wait and step + 1 < steps and squares_[:k].max() / gap < 2 * self.target * scale:
+                        estimate, wait = self._assess(net, method.evaluation_points), step + steps // 4
+                        if estimate.meets(k, self.target):
+                            return estimate
+        return None
+
+    def _assess(self, net: DeepModes, points: int) -> Estimate:
+        net.probabilities.copy_(self.sampler.probabilities)
+        estimate = assess(self.operator, net, self._candidates(net), self.k, points, self.target, self.weak)
+        if self.log:
+            step, values, squares = (torch.stack(column).numpy() for column in zip(*self.log))
+            estimate.history = {"step": step, "eigenvalues": values, "residuals": np.sqrt(squares)}
+        if self.jumps:
+            estimate.doubts.append(
+                "diffusion jumps, and a smooth network cannot follow the kink that this puts in the modes"
+            )
+        return estimate
