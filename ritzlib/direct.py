@@ -57,7 +57,8 @@ class Direct:
                     estimate.grow = estimate.cramped(k, self.target / 4)
                     return self._finish(estimate)
                 inner = (estimate.approximation + estimate.integration)[:k].max()
-                if estimate.meets(k, self.target) or inner < estimate.leaks[:, :k].max() / 100:
+                hopeless = self.layout.too_sharp or inner < estimate.leaks[:, :k].max() / 100
+                if estimate.meets(k, self.target) or hopeless:
                     return self._finish(best)
                 growth = min(self.layout.size(level + 1), method.width) / len(grades)
                 if growth == 1 or len(nodes.x) * len(grades) ** 2 * growth**3 > MAX_WORK:
@@ -190,7 +191,7 @@ class Direct:
         integration = 2 * difference + difference[: self.k].mean() + 1e-13 * abs(values).max()
         self.log.append((len(self.log), len(grades), values[: self.k]))
         leaks = problem.leaks(forms.x, check.weights[:, None] * u**2).numpy()
-        return Estimate(net, values, approximation, integration, residuals, leaks)
+        return Estimate(net, values, approximation, integration, residuals, leaks, len(check.x))
 
     def _train(self, net: SineModes, nodes: Rule, steps: int) -> SineModes:
         """Descend the sum of the Ritz values. They are stationary in the last layer, so that is held fixed in a step."""
@@ -213,7 +214,9 @@ class Direct:
     def _finish(self, estimate: Estimate) -> Estimate:
         step, units, values = map(np.array, zip(*self.log))
         estimate.history = {"step": step, "units": units, "eigenvalues": values}
-        if self.problem.domain.dim > 1 and any(c.function for c in self.problem.coefficients):
+        if self.layout.too_sharp:
+            estimate.doubts.append("the potential's well is too narrow, beside the reach of the modes, to resolve")
+        elif self.problem.domain.dim > 1 and any(c.function for c in self.problem.coefficients):
             where = self._unseen_feature(self._rule(estimate.modes.config["level"], EXTRA_NODES).x)
             estimate.doubts += [
                 f"a coefficient has a feature near x = {x} that is too narrow to resolve" for x in where
@@ -230,7 +233,10 @@ class Direct:
         for coefficient in (c for c in self.problem.coefficients if c.function):
             at_nodes = coefficient(nodes)
             low, high = at_nodes[near].aminmax(dim=1)
-            excess = (coefficient(y) - (low + high) / 2).abs() - 3 * (high - low)
+            here, nearest = coefficient(y), at_nodes[near[:, 0]]
+            # Where nodes crowd, the nearest all lie on one side. A mere slope is then told by its straight course.
+            bend = coefficient.unchecked((y + nodes[near[:, 0]]) / 2) - (here + nearest) / 2
+            excess = ((here - (low + high) / 2).abs() - 3 * (high - low)) * (bend.abs() > 0.3 * (here - nearest).abs())
             if excess.max() > 0.02 * at_nodes.std() + 1e-6 * at_nodes.abs().max():
                 return [self.problem.to_x(y[excess.argmax()]).numpy().round(6).tolist()]
         return []

@@ -48,10 +48,12 @@ class Applied(NamedTuple):
 
 
 class Operator:
-    def __init__(self, problem: Standard, sampler: Sampler) -> None:
+    def __init__(self, problem: Standard, sampler: Sampler, weak: bool = False) -> None:
         self.problem, self.sampler, self.metric = problem, sampler, Metric(problem.matrix)
         self.root = np.linalg.cholesky(problem.matrix)
         self.open = ~(problem.dirichlet | problem.periodic)  # Neumann and Robin walls
+        self.jumps = self._diffusion_jumps()
+        self.weak = weak or self.jumps  # the residual form is wrong where A jumps
 
     def batches(self, net: DeepModes, size: int) -> Iterator[list[Points]]:
         """Endless batches: the interior points, and a quarter as many on the walls if any is open."""
@@ -85,7 +87,7 @@ class Operator:
         scale = c * (CHUNK * weights * like(self.open, y)[sides]).sqrt()
         return self._points(net, y, sides[None], scale, on_value, 0 * c, alpha, pull=pull, drift=drift)
 
-    def roughness(self, net: DeepModes, C: Tensor, values: Tensor, shift: float) -> Tensor:
+    def roughness(self, net: DeepModes, C: Tensor, values: Tensor) -> Tensor:
         """How much more kinetic energy each Ritz function's residual has than the function, by random differences."""
         y, weights = self.sampler.interior(2048)
         h = 0.02 * float((net.spread / self.metric.lengths).min())
@@ -97,15 +99,16 @@ class Operator:
         for points in (y, torch.where(inside[:, None], moved, y)):
             batch = [self._inside(net, points, weights)]
             U, HU = (part @ C for part in self.apply(batch, self.jets(net, batch))[:2])
-            fields.append(torch.stack([HU - U * (values + shift), U]))
+            fields.append(torch.stack([HU - U * values, U]))
         residual, function = (fields[1] - fields[0]).square().sum(1) / (h**2 * fields[0][:, inside].square().sum(1))
         return (residual - function).nan_to_num(0, 0, 0)
 
-    def diffusion_jumps(self) -> bool:
+    def _diffusion_jumps(self) -> bool:
         """Whether, along chords, the largest step of A stays as large when the spacing shrinks."""
         if self.problem.diffusion.function is None:
             return False
-        starts, ends = self.sampler.interior(256)[0].view(2, 128, 1, -1)
+        order = torch.randperm(256, generator=self.sampler.generator, device=self.sampler.device)
+        starts, ends = self.sampler.interior(256)[0][order].view(2, 128, 1, -1)  # Sobol' points pair up in their order
         y = (starts + torch.linspace(0, 1, 1025).to(starts)[:, None] * (ends - starts)).flatten(0, 1)
         a = self.problem.diffusion(y).log().view(128, -1)
         inside = torch.from_numpy(self.problem.domain.contains(y.cpu().numpy())).view(128, -1).all(1)
@@ -134,12 +137,9 @@ class Operator:
             parts += [p.scale * v.value, image]
         return Applied(*parts, *[parts[0][:0]] * (4 - len(parts)))
 
-    def matrices(
-        self, net: DeepModes, batch: list[Points], products: Products | None = None, weak: bool = False
-    ) -> tuple[Tensor, Tensor]:
-        jets = self.jets(net, batch, products)
-        K, M = self.apply(batch, jets).matrices()
-        return self.weak_stiffness(batch, jets) if weak else K, M
+    def matrices(self, batch: list[Points], jets: list[Jet], applied: Applied | None = None) -> tuple[Tensor, Tensor]:
+        K, M = (applied or self.apply(batch, jets)).matrices()
+        return self.weak_stiffness(batch, jets) if self.weak else K, M
 
     def weak_stiffness(self, batch: list[Points], jets: list[Jet]) -> Tensor:
         """K from ∫ ∇u·A∇v + wuv and the Robin term: the usual estimator, which needs no derivative of A."""

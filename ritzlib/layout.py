@@ -41,7 +41,9 @@ class Layout:
         self.marks = _jumps(problem)[:, None] if dim == 1 else np.reshape([c.at for c in self.corners], (-1, dim))
         # In one dimension waves alone are cheap enough for a narrow well.
         spread = 2 * window.spread / (window.upper - window.lower)
-        self.sharpness = ((spread < 0.25) & ~self.periodic & (dim > 1)) / spread
+        sharpness = ((spread < 0.25) & ~self.periodic & (dim > 1)) / spread
+        self.sharpness = sharpness.clip(max=60 if dim == 2 else 14)  # beyond this a Gauss rule grows too large
+        self.too_sharp = bool((sharpness > 3 * self.sharpness).any())
         # The frequencies that the wanted modes would reach in the bounding box, if it were as small as the domain.
         half = self.domain.half_widths
         filled = (math.exp(self.domain.log_volume) / (2 * half).prod()) ** (1 / dim)

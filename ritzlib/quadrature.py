@@ -38,7 +38,8 @@ def rule(domain: Domain, band: np.ndarray, extra: int, marks: np.ndarray) -> Rul
         x, weights, walls = _ball(domain, band.max(), extra)
     else:
         assert isinstance(domain, Box)
-        x, weights, walls = _box([_gauss(omega + extra, -1, 1) for omega in band])
+        # With even counts no node lies at the centre, where a potential may be singular.
+        x, weights, walls = _box([_gauss(2 * math.ceil((omega + extra) / 2), -1, 1) for omega in band])
     volume = math.exp(domain.log_volume)
     points, areas, normals, sides = (torch.from_numpy(np.concatenate(column)) for column in zip(*walls))
     return Rule(torch.from_numpy(x), torch.from_numpy(weights / volume), Walls(points, areas / volume, normals, sides))

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from .ansatz import DeepModes
-from .domains import Ball
-from .estimate import Estimate, assess
+from .domains import Ball, like
+from .bars import assess
+from .estimate import Estimate
 from .forms import rayleigh_ritz
 from .hamiltonian import Applied, Operator
 from .jets import Products, cutoff, lowest_quanta
@@ -30,7 +31,7 @@ def residual_loss(applied: Applied, importance: Tensor) -> tuple[Tensor, Tensor,
         K, M = applied.matrices()
         ridge = torch.diag(1e-12 * M.diagonal())
         inverse = torch.linalg.solve_triangular(
-            torch.linalg.cholesky_ex(M + ridge)[0], torch.eye(len(M)).to(M), upper=False
+            torch.linalg.cholesky_ex(M + ridge)[0], like(np.eye(len(M)), M), upper=False
         )
         values, vectors = torch.linalg.eigh((inverse @ (K + K.T) @ inverse.T / 2).nan_to_num(0, 0, 0))
         C = inverse.T @ vectors
@@ -46,6 +47,12 @@ def residual_loss(applied: Applied, importance: Tensor) -> tuple[Tensor, Tensor,
     )
 
 
+def _spares(values: np.ndarray, k: int, dim: int) -> int:
+    """Two, or enough to leave a clear gap above the k-th value, since modes mix most with close ones."""
+    beyond = values[k + 2 : k + max(dim, k // 2, 4) + 1]
+    return 2 + min(int((beyond - values[k - 1] <= 0.3 * (values[max(k - 1, 1)] - values[0])).sum()), len(beyond[1:]))
+
+
 class Sampled:
     """One attempt in one window: the ground state first, then the modes that a wide Rayleigh–Ritz solve picks."""
 
@@ -53,9 +60,7 @@ class Sampled:
         self.target = target
         self.problem, self.k, self.method, self.control, self.dim = problem, k, method, control, problem.domain.dim
         self.sampler = Sampler(problem.domain, control.generator)
-        self.operator = Operator(problem, self.sampler)
-        self.jumps = self.operator.diffusion_jumps()
-        self.weak = self.jumps or method.estimator == "gradient"
+        self.operator = Operator(problem, self.sampler, weak=method.estimator == "gradient")
         self.floor = min(0.1, 0.4 / self.dim) if problem.domain.chart_dim == self.dim else 0.1
         self.log: list[list[Tensor]] = []
         self.step = 0
@@ -83,7 +88,8 @@ class Sampled:
         """The modes' Rayleigh quotients on new points, and their standard errors."""
         self.sampler.probabilities, batches, found = net.probabilities, self.operator.batches(net, 1024), []
         for _ in range(16):
-            matrices = self.operator.matrices(net, next(batches), weak=self.weak)
+            batch = next(batches)
+            matrices = self.operator.matrices(batch, self.operator.jets(net, batch))
             found.append(torch.stack([(net.mixing * (part @ net.mixing)).sum(0) for part in matrices]).numpy())
         energies, masses = np.stack(found, 1)
         quotients = energies.sum(0) / masses.sum(0)
@@ -154,26 +160,15 @@ class Sampled:
 
     @torch.no_grad()
     def _widen(self, ground: DeepModes) -> DeepModes:
-        """The network for k modes and spares, started from the Ritz vectors of the ground state times product states.
-
-        The spares reach to the end of the k-th mode's cluster if that is near, since modes mix most with close ones.
-        """
+        """The network for k modes and spares, started from the Ritz vectors of the ground state times products."""
         products, batches, k = self._candidates(ground), self.operator.batches(ground, 512), self.k
         K = M = torch.zeros(()).to(self.sampler.observed)
         for _ in range(8 if self.control.interrupted or self.method.steps < 100 else 64):
-            K_, M_ = self.operator.matrices(ground, next(batches), products, self.weak)
+            batch = next(batches)
+            K_, M_ = self.operator.matrices(batch, self.operator.jets(ground, batch, products))
             K, M = K + K_, M + M_
         ritz, vectors = rayleigh_ritz(K[1:, 1:].nan_to_num(), M[1:, 1:].nan_to_num(), cut=1e-7)
-        values, count = ritz.cpu().numpy(), k + (self.method.spare or 0)
-        if self.method.spare is None:
-            counts = np.arange(k + 2, min(len(values), k + max(self.dim, k // 2, 4) + 1))
-            clear = values[counts] - values[k - 1] > 0.3 * (values[max(k - 1, 1)] - values[0])
-            wide = values[counts] - values[counts - 1] > 0.1 * (values[counts] - values[k - 1])
-            count = (
-                int(counts[(clear * 2 + wide * clear).argmax()] if clear.any() else counts[-1])
-                if len(counts)
-                else k + 2
-            )
+        count = k + (_spares(ritz.cpu().numpy(), k, self.dim) if self.method.spare is None else self.method.spare)
         vectors = (
             (vectors * M[0, 0].sqrt())[:, :count] if vectors.shape[1] >= count else torch.eye(len(M) - 1, count).to(M)
         )
@@ -199,10 +194,10 @@ class Sampled:
             for step in self.control.steps(0, steps, "all modes" if stop else "ground state"):
                 optimizer.param_groups[0]["lr"] = rate * min(1, (step + 1) / 50) * (1 - step / steps)
                 batch = next(batches)
-                jets = operator.jets(net, batch, trainable=self.weak)
+                jets = operator.jets(net, batch, trainable=operator.weak)
                 applied = operator.apply(batch, jets)
                 loss, values, ritz, residual = residual_loss(applied, importance)
-                if self.weak:
+                if operator.weak:
                     K, M = operator.weak_stiffness(batch, jets), applied.U.T @ applied.U
                     loss = torch.linalg.solve_ex(M, K)[0].trace()
                 optimizer.zero_grad()
@@ -234,11 +229,11 @@ class Sampled:
 
     def _assess(self, net: DeepModes, points: int) -> Estimate:
         net.probabilities.copy_(self.sampler.probabilities)
-        estimate = assess(self.operator, net, self._candidates(net), self.k, points, self.target, self.weak)
+        estimate = assess(self.operator, net, self._candidates(net), self.k, points, self.target)
         if self.log:
             step, values, squares = (torch.stack(column).numpy() for column in zip(*self.log))
             estimate.history = {"step": step, "eigenvalues": values, "residuals": np.sqrt(squares)}
-        if self.jumps:
+        if self.operator.jumps:
             estimate.doubts.append(
                 "diffusion jumps, and a smooth network cannot follow the kink that this puts in the modes"
             )

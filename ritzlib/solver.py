@@ -59,7 +59,7 @@ def solve(
     result.modes.cpu()
     result.record |= {
         "method": type(method).__name__,
-        "settings": asdict(method.sized_for(problem.domain.dim)),
+        "settings": asdict(method),
         "k": k,
         "seed": seed,
     }

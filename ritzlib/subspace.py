@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -68,11 +68,12 @@ class Subspace:
         for name in ("adaptive", "own_exponents", "normal_modes", "corners"):
             checks.choice(name, getattr(self, name), (True, False))
 
-    def sized_for(self, dim: int) -> "Subspace":
+    def sized_for(self, dim: int, k: int) -> "Subspace":
         """These settings, with the open sizes filled in."""
         if dim <= DIRECT:
             return replace(self, width=self.width or 2000)
-        return replace(self, steps=4000 if self.steps is None else self.steps, width=self.width or 48)
+        affordable = int(np.clip(round(4e6 / (dim * (50 + max(k, dim))), -2), 1000, 4000))  # under a minute on a core
+        return replace(self, steps=affordable if self.steps is None else self.steps, width=self.width or 48)
 
     def solve(self, problem: Problem, k: int, control: Control, start: Result | None = None) -> Result:
         dim = checks.integer("dim, for Subspace,", problem.domain.dim, 1, MAX_DIM)
@@ -115,7 +116,7 @@ class Subspace:
 
     def _integrator(self, problem: Standard, k: int, control: Control) -> Any:
         dim = problem.domain.dim
-        return (Direct if dim <= DIRECT else Sampled)(problem, k, self.sized_for(dim), self._target(dim), control)
+        return (Direct if dim <= DIRECT else Sampled)(problem, k, self.sized_for(dim, k), self._target(dim), control)
 
     def _result(self, problem: Standard, k: int, estimate: Estimate, interrupted: bool) -> Result:
         window, unit, modes = problem.window, problem.unit, estimate.modes
@@ -131,12 +132,12 @@ class Subspace:
         if window.reach < math.inf:
             notes.append("the potential falls away far from its well; these are the well's levels")
         unbound = ~(values + errors < window.threshold) & (window.threshold < math.inf)
-        if unbound[:k].any():
+        if unbound[:k].any() and not estimate.doubts:
             bound = int(unbound.argmax())
             errors[bound:] = np.maximum(errors, abs(values - window.threshold))[bound:]
             doubts.append(
                 f"the potential binds only {bound} of the k = {k} states that were asked for, as far as can be told: "
-                f"the others are not below {window.threshold:.6g}, its height far out or at its barrier"
+                f"the others are not below {window.threshold + 0:.6g}, its height far out or at its barrier"
             )
         elif max(walls, filling) > min(allowed, 1e-4 * scale):
             doubts.append("the levels depend on how far out the solver looks: a mode is weakly bound, or not at all")
@@ -145,7 +146,7 @@ class Subspace:
                 f"the estimated error is {errors[:k].max() / scale:.1e} of the spectrum's scale, above "
                 f"{allowed / scale:.0e}; raise steps or width, or go on with start=result"
             )
-        if len(values) > k and values[k] - values[k - 1] <= errors[k] + errors[k - 1]:
+        if not doubts and len(values) > k and values[k] - values[k - 1] <= errors[k] + errors[k - 1]:
             notes.append(f"k = {k} cuts a cluster: the next eigenvalue, {values[k]:.6g}, cannot be told from the last")
         volume = problem.domain.log_volume + np.linalg.slogdet(window.axes)[1] + math.log(problem.mean_density)
         modes.amplitude.fill_(math.exp(-volume / 2))
@@ -157,7 +158,9 @@ class Subspace:
         }
         original = problem.original
         record = {
+            "sizes": asdict(self.sized_for(original.domain.dim, k)),
             "scale": scale,
+            "evaluation_points": estimate.points,
             "walls": [repr(original.domain), original.dirichlet.tolist(), original.periodic.tolist()],
         }
         return Result(values[:k], errors[:k], modes, doubts, notes, details, history, record)

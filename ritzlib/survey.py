@@ -92,11 +92,13 @@ class Line:
         self.bottom, self.top = self.V.min(), min(back[-1], forth[-1]) if size == np.inf else np.inf
         self.ground = self.level(0)
 
+    def action(self, energy: float) -> float:
+        return float(self.path @ np.sqrt((energy - self.V).clip(0)))
+
     def level(self, n: float) -> float:
         low, high = np.arcsinh(np.array([self.bottom, min(self.top, HUGE)]) * HUGE)  # bisect through all magnitudes
         for _ in range(50):
-            E = math.sinh(middle := (low + high) / 2) / HUGE
-            action = self.path @ np.sqrt((E - self.V).clip(0))
+            action = self.action(math.sinh(middle := (low + high) / 2) / HUGE)
             low, high = (middle, high) if action < math.pi * (n + 0.5) else (low, middle)
         return math.sinh(low) / HUGE
 
@@ -104,7 +106,8 @@ class Line:
         """An energy no higher than this one, at which modes still decay."""
         if self.top == np.inf:
             return energy
-        depth = self.top - (self.ground if self.top - self.ground > 1e-9 * abs(self.bottom) else self.bottom)
+        binds = self.action(self.top) > math.pi / 2 and self.top - self.ground > 1e-9 * abs(self.ground)
+        depth = self.top - (self.ground if binds else self.bottom)
         return min(energy, self.top - 0.01 * depth)
 
     def peak(self) -> tuple[float, float]:

@@ -130,7 +130,7 @@ class Standard(Problem):
         radius = ((y - well) * like((window.upper - window.lower) / (2 * window.spread), y)).norm(dim=1) / window.reach
         far = radius > 1
         if far.any():
-            shares = radius[far, None] ** -torch.linspace(0.15, 1, 7).to(y)
+            shares = radius[far, None] ** like(-np.linspace(0.15, 1, 7), y)
             on_the_way = (well + shares[..., None] * (y[far] - well)[:, None]).flatten(0, 1)
             w[far] = torch.maximum(w[far], self.unfilled(on_the_way).view_as(shares).amax(1))
         return w
@@ -139,7 +139,7 @@ class Standard(Problem):
         """By central differences, since the coefficient is a black box. They stay inside a box."""
         if self.diffusion.function is None:
             return torch.zeros_like(y)
-        steps = 2e-4 * torch.eye(y.shape[1]).to(y)[:, None]
+        steps = like(2e-4 * np.eye(y.shape[1]), y)[:, None]
         ahead, behind = y + steps, y - steps
         if isinstance(self.domain, Box):
             ahead, behind = ahead.clamp(max=1), behind.clamp(min=-1)

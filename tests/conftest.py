@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import pytest
 
 import ritzlib as rl
 
+SAMPLES = Path(__file__).parent / "samples"
 TINY = dict(width=8, steps=6, points=32, boundary_points=16, evaluation_points=1024)
 
 

@@ -122,7 +122,7 @@ def test_a_wrong_make_parameter_is_named():
 
 
 def test_no_solver_imports_an_exact_answer():
-    for path in set((ROOT / "ritzlib").glob("*.py")) - {ROOT / "ritzlib/paper.py"}:
+    for path in set((ROOT / "ritzlib").glob("*.py")) - {ROOT / "ritzlib/paper.py", ROOT / "ritzlib/cases.py"}:
         imports = [n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.ImportFrom) and n.level]
         names = {node.module or alias.name for node in imports for alias in node.names}
-        assert not names & {"exact", "theory", "paper"}, path.name
+        assert not names & {"exact", "theory", "paper", "cases"}, path.name

@@ -1,16 +1,14 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import TINY
+from conftest import SAMPLES, TINY
 
 import ritzlib as rl
 
 pytestmark = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
-SAMPLES = Path(__file__).parent / "samples"
 
 
 @pytest.fixture(scope="module")

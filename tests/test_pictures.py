@@ -1,0 +1,43 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from conftest import SAMPLES
+
+import ritzlib as rl
+
+
+@pytest.fixture(autouse=True)
+def no_windows():
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+def panels(figure):
+    return [ax for ax in figure.axes if ax.get_title()]
+
+
+@pytest.mark.parametrize("path", sorted(SAMPLES.glob("*.npz")), ids=lambda path: path.stem)
+def test_every_kind_of_result_is_drawn_with_labelled_axes(path):
+    result = rl.load(path)
+    drawn = panels(result.plot())
+    assert len(drawn) == len(result.eigenvalues)
+    for ax in [*drawn, *result.plot_spectrum().axes, *result.plot_training().axes]:
+        assert ax.get_xlabel() and ax.get_ylabel() and ax.has_data()
+
+
+def test_a_heat_map_is_masked_to_the_domain():
+    image = panels(rl.load(SAMPLES / "subspace_polygon.npz").plot(0))[0].images[0].get_array()
+    assert image.mask[:55, 65:].all() and image.mask.mean() == pytest.approx(0.25, abs=0.01)
+
+
+def test_a_slice_shows_the_node_of_its_mode():
+    problem = rl.Problem(rl.Box([0] * 4, [1, 1, 1, 2]))
+    (ax,) = panels(rl.solve(problem, 2, rl.Subspace(steps=100, evaluation_points=4096)).plot(1))
+    assert ax.get_ylabel() == "$x_{4}$" and np.ptp(ax.images[0].get_array()) > 4
+
+
+@pytest.mark.parametrize("wrong", [{"modes": [7]}, {"axes": (0, 0)}, {"through": [0]}])
+def test_a_wrong_argument_is_named(wrong):
+    with pytest.raises(ValueError, match=next(iter(wrong))):
+        rl.load(SAMPLES / "subspace_space.npz").plot(**wrong)
