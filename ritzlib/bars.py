@@ -19,7 +19,7 @@ BLOCKS = 16
 
 
 class Block(NamedTuple):
-    """Integrals from one independent draw, for G = H − shift: K, M, and the products (GU, GU), (GU, U) and the walls'."""
+    """Integrals from one draw, for G = H − shift: K, M, and the products (GU, GU), (GU, U) and the walls' own."""
 
     K: Tensor
     M: Tensor

@@ -37,7 +37,7 @@ class Direct:
         # A polygon has no cutoff. It takes the paper's penalty, whose bias is about 2/ε₁ of the eigenvalue.
         walled = isinstance(problem.domain, Polygon)
         self.eps1 = walled * 10 * problem.domain.wall_shares().sum() / max(self.target, 1e-11)
-        self.log: list[tuple[int, int, np.ndarray]] = []
+        self.log: list[tuple[int, np.ndarray]] = []  # the units and the values of each solve
 
     def run(self, start: SineModes | None, may_grow: bool) -> Estimate:
         method, k, best = self.method, self.k, None
@@ -189,18 +189,19 @@ class Direct:
         approximation += 0.1 * residuals**2 / (self.layout.highest(level) ** 2 @ A.diagonal())
         difference = abs(values + rounding - fine)
         integration = 2 * difference + difference[: self.k].mean() + 1e-13 * abs(values).max()
-        self.log.append((len(self.log), len(grades), values[: self.k]))
+        self.log = self.log or [(sizes[2], coarse[: self.k]), (sizes[1], middle[: self.k])]
+        self.log.append((len(grades), values[: self.k]))
         leaks = problem.leaks(forms.x, check.weights[:, None] * u**2).numpy()
         return Estimate(net, values, approximation, integration, residuals, leaks, len(check.x))
 
     def _train(self, net: SineModes, nodes: Rule, steps: int) -> SineModes:
-        """Descend the sum of the Ritz values. They are stationary in the last layer, so that is held fixed in a step."""
+        """Descend the sum of the Ritz values. They are stationary in the last layer, so a step holds that fixed."""
         forms, best = self._forms(nodes), (math.inf, net)
         free = like(~self.layout.periodic / self.problem.domain.half_widths, net.phases)
         optimizer = torch.optim.Adam([net.frequencies], lr=0.1, eps=1e-30)
         for _ in self.control.steps(0, steps, "training"):
             (values,), _ = self._solve(net, forms, [len(net.phases)])
-            self.log.append((len(self.log), len(net.phases), values[: self.k]))
+            self.log.append((len(net.phases), values[: self.k]))
             if values[: self.k].sum() < best[0]:
                 best = values[: self.k].sum(), copy.deepcopy(net)
             K, M = self._matrices(net, forms)
@@ -212,8 +213,8 @@ class Direct:
         return best[1]
 
     def _finish(self, estimate: Estimate) -> Estimate:
-        step, units, values = map(np.array, zip(*self.log))
-        estimate.history = {"step": step, "units": units, "eigenvalues": values}
+        units, values = map(np.array, zip(*self.log))
+        estimate.history = {"step": np.arange(len(units)), "units": units, "eigenvalues": values}
         if self.layout.too_sharp:
             estimate.doubts.append("the potential's well is too narrow, beside the reach of the modes, to resolve")
         elif self.problem.domain.dim > 1 and any(c.function for c in self.problem.coefficients):

@@ -87,7 +87,8 @@ class Layout:
         pad = PAD - bool(self.corners) - 2 * (dim == 3) + level * (2 if dim == 2 else 0.5)
         narrow = self.sharpness > 0
         waves = self._waves(band, np.where(narrow & (dim == 3), 0, pad))
-        families = [(dict(kind="gaussian", peak=[0.0] * dim, precision=[0.0] * dim), waves)]
+        one: Multiplier = dict(kind="gaussian", peak=[0.0] * dim, precision=[0.0] * dim)
+        families = [(one, waves)]
         if narrow.any():
             peak, reach = self.problem.window.to_y(np.zeros(dim)), self._under_gaussian(level)
             near = self._waves(

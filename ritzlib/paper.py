@@ -26,7 +26,7 @@ POTENTIALS: dict[str, Callable[[Any], Any]] = {
     "t²": lambda t: t**2,
     "exp(−πt)": lambda t: math.e ** (-math.pi * t),
 }
-SMOKE = dict(width=8, steps=8, points=32, boundary_points=16, evaluation_points=1024)
+SMOKE: dict[str, Any] = dict(width=8, steps=8, points=32, boundary_points=16, evaluation_points=1024)
 
 
 @dataclass(frozen=True)

@@ -91,10 +91,10 @@ class Penalized:
             raise ValueError("core_points needs sampling='uniform' and no pool")
 
     @classmethod
-    def paper(cls, *penalties: float, **settings: Any) -> "Penalized":
+    def paper(cls, *penalties: Any, **settings: Any) -> "Penalized":
         """The paper's recipe: Adam at 0.001 throughout, independent uniform points, a random start."""
-        recipe = dict(optimizer="adam", learning_rate=1e-3, schedule=False, sampling="uniform", sobol=False)
-        return replace(cls(*penalties, start="random"), **recipe | settings)  # type: ignore[arg-type]
+        recipe: dict[str, Any] = dict(optimizer="adam", learning_rate=1e-3, schedule=False)
+        return cls(*penalties, **recipe | dict(sampling="uniform", sobol=False, start="random") | settings)
 
     def sized_for(self, dim: int) -> "Penalized":
         """These settings, with every open size filled in."""

@@ -79,7 +79,7 @@ def _best_slice(result: Result, j: int, lower: np.ndarray, upper: np.ndarray) ->
 def _two_panels() -> tuple[Figure, Axes, Axes]:
     figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")
     for ax in (left, right):
-        ax.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True))
+        ax.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True, min_n_ticks=1))
     return figure, left, right
 
 
@@ -102,6 +102,6 @@ def training(result: Result) -> Figure:
     left.plot(step, values, ".-")
     left.set(xlabel=label, ylabel="eigenvalue estimate")
     distances = abs(np.sort(values, axis=1) - result.eigenvalues) if residuals is None else residuals
-    right.semilogy(step, distances.clip(1e-16 * abs(result.eigenvalues).max()), ".-")
+    right.semilogy(step, np.where(distances > 0, distances, np.nan), ".-")
     right.set(xlabel=label, ylabel="distance to the final value" if residuals is None else "residual")
     return figure

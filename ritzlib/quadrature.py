@@ -126,7 +126,7 @@ def _polygon(polygon: Polygon, band: np.ndarray, extra: int, marks: np.ndarray) 
 
 
 def _separate(triangles: list[np.ndarray], marks: np.ndarray) -> list[np.ndarray]:
-    """Halve triangles until each has at most one mark, as its first vertex, and is small beside its distance to others."""
+    """Halve triangles until each has at most one mark, as its first vertex, and is far from the other marks."""
     done: list[np.ndarray] = []
     limit = 6 * len(triangles) + 40
     while triangles:

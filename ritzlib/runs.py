@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from .penalized import Penalized
 from .problem import Problem
 from .result import FORMAT_VERSION, Result, load, replacing
 from .solver import ConvergenceWarning, find_device, provenance, solve
@@ -37,6 +38,7 @@ class Solve:
         return {**self.problem.fingerprint(), **method, "k": self.k, "seed": seed + self.seed}
 
     def compute(self, seed: int, device: str, checkpoint: Path | None) -> Result:
+        checkpoint = checkpoint if isinstance(self.method, Penalized) else None  # the other method takes a minute
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the notebook reads the doubts from the result
             result = solve(self.problem, self.k, self.method, seed + self.seed, device, False, checkpoint)

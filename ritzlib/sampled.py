@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from .ansatz import DeepModes
-from .domains import Ball, like
 from .bars import assess
+from .domains import Ball, like
 from .estimate import Estimate
 from .forms import rayleigh_ritz
 from .hamiltonian import Applied, Operator
@@ -69,7 +69,7 @@ class Sampled:
         method, steps = self.method, self.method.steps
         if start is None:
             net = self._ground_network()
-            self._train(net, min(method.steps // 5, 600), method.learning_rate)
+            self.train(net, min(method.steps // 5, 600), method.learning_rate)
             net = self._widen(net)
             steps = max(1, steps - self.step)
             if may_grow and self.problem.window.artificial.any():
@@ -80,8 +80,8 @@ class Sampled:
         else:
             net = start.to(self.sampler.device)
             self.sampler.probabilities = net.probabilities.clone()
-        estimate = self._train(net, steps, method.learning_rate / (1 if start is None else 4), stop=True)
-        return estimate or self._assess(net, 2**14 if self.control.interrupted else method.evaluation_points)
+        early = self.train(net, steps, method.learning_rate / (1 if start is None else 4), stop=True)
+        return early or self._assess(net, 2**14 if self.control.interrupted else method.evaluation_points)
 
     @torch.no_grad()
     def quotients(self, net: DeepModes) -> tuple[np.ndarray, np.ndarray]:
@@ -123,12 +123,12 @@ class Sampled:
                 self.sampler.refit(self.floor, memory=0)
             mean, deviation = np.zeros(dim), np.full(dim, float(mass @ y.square().mean(1) / mass.sum()) ** 0.5)
         else:
-            y = (np.arange(BINS) + 0.5) * 2 / BINS - 1
-            walls = (1 + y) ** problem.dirichlet[::2, None] * (1 - y) ** problem.dirichlet[1::2, None]
-            density = walls**2 * np.exp(-precision[:, None] * (y - peak[:, None]) ** 2 / 2) + 1e-300
+            t = (np.arange(BINS) + 0.5) * 2 / BINS - 1
+            walls = (1 + t) ** problem.dirichlet[::2, None] * (1 - t) ** problem.dirichlet[1::2, None]
+            density = walls**2 * np.exp(-precision[:, None] * (t - peak[:, None]) ** 2 / 2) + 1e-300
             density /= density.sum(1, keepdims=True)
-            mean = density @ y * ~periodic
-            deviation = np.sqrt(density @ y**2 - mean**2).clip(0.5 / BINS)
+            mean = density @ t * ~periodic
+            deviation = np.sqrt(density @ t**2 - mean**2).clip(0.5 / BINS)
             self.sampler.probabilities = torch.tensor((1 - self.floor) * density + self.floor / BINS).to(
                 self.sampler.observed
             )
@@ -183,7 +183,7 @@ class Sampled:
         net.exponents[:, :1], net.factors[-len(kept) :] = ground.exponents, vectors[kept]
         return net
 
-    def _train(self, net: DeepModes, steps: int, rate: float, stop: bool = False) -> Estimate | None:
+    def train(self, net: DeepModes, steps: int, rate: float, stop: bool = False) -> Estimate | None:
         """Returns an estimate if one meets the tolerance before the steps are spent."""
         method, operator, k = self.method, self.operator, self.k
         count = net.factors.shape[1]

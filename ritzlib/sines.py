@@ -35,7 +35,7 @@ def radial(y: Tensor, A: Tensor, center: list[float], power: float) -> Parts:
 
 
 def corner(y: Tensor, A: Tensor, at: list[float], cut: float, fade: float, nu: float, phase: float, even: int) -> Parts:
-    """r^(ν + 2·even) exp(−fade · r²) sin(νθ + phase), where θ jumps from π to −π in the direction `cut`. It needs A = I.
+    """r^(ν + 2·even) exp(−fade · r²) sin(νθ + phase), where θ jumps from π to −π in the direction `cut`. Needs A = I.
 
     Without the fading, the waves would have to cancel high powers of r far from the corner, and rounding would win.
     """

@@ -40,7 +40,7 @@ def gradient_network(layers: Sequence[Layer]) -> list[MixedLayer]:
     Each layer is (A, b, powers): its units are max(Ax + b, 0)^powers, and `powers` is None for the linear output.
     With z_l the l-th layer's input, s_l = ReLU(z_l) and u_l = s_l², the chain rule is ∂u_l = 2 s_l · A_l ∂u_(l−1).
     Layer l of the new network computes u_l and s_l, and that product for l − 1, by 4st = (s + t)² − (s − t)².
-    Depth D and width W become at most D + 2 and (4d + 2)W.
+    Depth D and width W become at most D + 2 and (4d + 2)W. Rounding errors are relative to those squares.
 
     >>> u = [(np.array([[1.0, 2.0]]), np.zeros(1)), (np.ones((1, 1)), np.zeros(1))]  # ReLU²(x + 2y)
     >>> evaluate(gradient_network(u), np.array([[1.0, 1.0]]))

@@ -72,7 +72,9 @@ def test_exact_eigenfunctions_have_no_residual_and_no_variance():
     batch = next(operator.batches(rl.solve(case.problem, 1, BRIEF).modes.double(), 64))
     applied = operator.apply(batch, [autograd_jet(over_cutoff, batch[0].y, operator.problem.matrix)])
     _, values, _, residual = residual_loss(applied, torch.ones(5).double())
-    assert operator.problem.unit * values.numpy() == pytest.approx(case.spectrum, rel=1e-8)
+    K, M = applied.matrices()
+    on_this_sample = operator.problem.unit * torch.linalg.solve(M, K).numpy()
+    assert on_this_sample == pytest.approx(np.diag(case.spectrum[[1, 1, 1, 1, 0]]), abs=1e-8 * case.spectrum[0])
     assert residual.norm() < 1e-5 * values[0]
 
 
@@ -93,7 +95,7 @@ KINDS = {
 @pytest.mark.parametrize("name", KINDS)
 def test_a_short_run_is_close_and_its_bars_are_neither_too_small_nor_idle(name):
     problem, spectrum = KINDS[name]
-    result = rl.solve(problem, len(spectrum), short())
+    result = rl.solve(problem, len(spectrum), short(500))
     miss = abs(result.eigenvalues - spectrum)
     assert (miss <= result.errors).all() and miss.max() < 5e-3 * spectrum[-1]
     assert result.errors.max() < 100 * miss.max() + 1e-5 * spectrum[-1]
@@ -137,7 +139,7 @@ def test_one_seed_gives_one_answer_and_global_state_is_untouched(dim):
     assert (torch.get_default_dtype(), torch.get_num_threads()) == (torch.float32, state[2])
 
 
-@pytest.mark.parametrize("method", [short(10**6), rl.Penalized(steps=10**6, evaluation_points=4096)])
+@pytest.mark.parametrize("method", [short(10**6, tol=1e-12), rl.Penalized(steps=10**4, evaluation_points=4096)])
 def test_ctrl_c_returns_what_there_is(method):
     calls = iter(range(10**9))
 
@@ -149,7 +151,7 @@ def test_ctrl_c_returns_what_there_is(method):
     handler = signal.getsignal(signal.SIGINT)
     with pytest.warns(rl.ConvergenceWarning, match="interrupted"):
         result = rl.solve(rl.Problem(CUBE, potential), 1, method)
-    assert result.eigenvalues == pytest.approx(exact.box(CUBE, 1, np.square), rel=0.3)
+    assert abs(result.eigenvalues - exact.box(CUBE, 1, np.square)) <= result.errors < np.inf
     assert signal.getsignal(signal.SIGINT) is handler
 
 

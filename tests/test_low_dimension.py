@@ -10,7 +10,6 @@ from scipy import optimize, special
 import ritzlib as rl
 from ritzlib import cases, exact
 
-pytestmark = pytest.mark.filterwarnings("error::ritzlib.ConvergenceWarning")
 quiet = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
 n = np.arange(1, 5)
 
@@ -87,7 +86,7 @@ def test_eight_digits_and_bars_that_cover(name):
     problem, spectrum = KNOWN[name]
     result = rl.solve(problem, len(spectrum))
     miss, scale = abs(result.eigenvalues - spectrum), max(abs(np.array(spectrum))) or 1
-    assert miss.max() <= 1e-8 * scale
+    assert result.converged and miss.max() <= 1e-8 * scale
     assert (miss <= result.errors + 1e-11 * scale).all()  # the references have eleven or twelve digits
 
 
@@ -118,7 +117,7 @@ def test_states_that_are_not_bound_are_flagged(problem, k, bound):
 def test_a_well_that_falls_away_gives_its_own_levels():
     result = rl.solve(line(None, None, lambda t: t**2 - 0.05 * t**3), 3)
     assert result.eigenvalues == pytest.approx(exact.interval(lambda t: t**2 - 0.05 * t**3, -9, 11)[0][:3], abs=1e-7)
-    assert "falls away" in result.notes[0]
+    assert result.converged and "falls away" in result.notes[0]
     with pytest.warns(rl.ConvergenceWarning):
         rl.solve(line(None, None, lambda t: t**2 - 0.3 * t**3), 3)
 
@@ -138,8 +137,13 @@ def test_a_cut_cluster_is_named():
 def test_a_missed_tolerance_is_flagged_and_covered():
     case = cases.POLYGONS["L-shape"]
     with pytest.warns(rl.ConvergenceWarning, match="estimated error"):
-        result = rl.solve(case.problem, 10, rl.Subspace(width=200, steps=0, corners=False))
+        result = rl.solve(case.problem, 10, rl.Subspace(width=120, steps=0))
     assert (case.miss(result) <= result.errors).all()
+
+
+def test_a_singular_corner_without_its_functions_is_flagged():
+    with pytest.warns(rl.ConvergenceWarning, match="estimated error"):
+        rl.solve(cases.POLYGONS["L-shape"].problem, 10, rl.Subspace(width=200, steps=0, corners=False))
 
 
 @quiet
@@ -153,7 +157,8 @@ def test_training_improves_a_small_layer():
 
 
 def agree(first, second, expected):
-    return (abs(second.eigenvalues[: len(expected)] - expected) <= 3e-8 * abs(expected).max()).all() and first.converged
+    miss = abs(second.eigenvalues[: len(expected)] - expected)
+    return miss.max() <= 3e-8 * abs(expected).max() and first.converged and second.converged
 
 
 def random_polygon(rng):

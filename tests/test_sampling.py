@@ -18,7 +18,7 @@ def test_weights_obey_the_divergence_theorem(domain, make):
     assert domain.contains(x.numpy()).all() and domain.contains(walls.x.numpy()).all()
     assert weights.sum() == pytest.approx(1, rel=5e-3)
     flux = walls.weights @ (walls.x**3 * walls.normals).sum(1)
-    assert flux == pytest.approx(weights @ (3 * x**2).sum(1), rel=2e-2)
+    assert flux == pytest.approx(float(weights @ (3 * x**2).sum(1)), rel=2e-2)
 
 
 @pytest.mark.parametrize("core", [0, 4096])

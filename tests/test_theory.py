@@ -22,7 +22,13 @@ def test_gradient_network_equals_autograd(seed):
         v = (v.relu() ** 2 if index else v) @ torch.tensor(A).T + torch.tensor(b)
     expected = torch.autograd.grad(v.sum(), points)[0].square().sum(1).numpy()
     built = theory.gradient_network(layers)
-    assert theory.evaluate(built, x) == pytest.approx(expected, abs=1e-12 * (1 + expected.max()))
+    units, largest = x, 0
+    for A, b, powers in built[:-1]:
+        units = np.maximum(units @ A.T + b, 0) ** powers
+        largest = max(largest, units.max())
+    # A product is a difference of squares, so a zero gradient comes out as the rounding error of the largest unit.
+    rounding = 1e-12 * (1 + expected.max()) + (np.finfo(float).eps * largest) ** 2
+    assert theory.evaluate(built, x) == pytest.approx(expected, abs=rounding)
     assert [len(b) for _, b, _ in built[:-1]] == theory.gradient_widths(dim, widths)
     assert len(built) <= len(layers) + 2 and max(len(b) for _, b, _ in built) <= (4 * dim + 2) * max(widths, default=1)
     assert built[-1][2] is None and all(set(powers) <= {1, 2} for _, _, powers in built[:-1])
