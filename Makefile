@@ -18,12 +18,14 @@ export PYTHONPATH := $(CURDIR)
 READY = $(if $(filter .venv/bin/python,$(PYTHON)),.venv/ready)
 OPTIONS = --notebook "$$NOTEBOOK" --profile "$$PROFILE" --seed "$$SEED" --device "$$DEVICE" --scheduler "$$SCHEDULER"
 
-.PHONY: help setup reproduce figures test lint lab
+.PHONY: help setup reproduce figures benchmark html test lint lab
 .NOTPARALLEL:
 
 help:
 	@echo "make reproduce   retrain everything; rewrite notebooks/, data/ and figures/"
 	@echo "make figures     redraw everything from the stored runs"
+	@echo "make benchmark   install the peers and time everything for notebook 11, on an idle machine"
+	@echo "make html        write the notebooks to build/html as a static site"
 	@echo "make test        pytest, nbval, and every notebook from scratch at a tiny size"
 	@echo "make lint        ruff and mypy"
 	@echo "make lab         open the notebooks in JupyterLab"
@@ -38,6 +40,13 @@ setup: $(READY)
 
 reproduce figures: $(READY)
 	$(PYTHON) notebooks/build.py $@ $(OPTIONS)
+
+benchmark: $(READY)
+	$(PYTHON) -m pip install --quiet --editable ".[peers]"
+	$(PYTHON) notebooks/build.py reproduce $(OPTIONS) --notebook 11
+
+html: $(READY)
+	$(PYTHON) notebooks/pages.py
 
 test: $(READY)
 	$(PYTHON) notebooks/build.py reproduce --profile smoke

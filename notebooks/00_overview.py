@@ -27,7 +27,13 @@ from ritzlib.study import Study
 
 study = Study("00_overview", globals())
 notebooks = ["01_penalized_form", "03_square", "04_cube", "05_ball", "06_gradient_network", "07_error_bound"]
-claims = {name: study.read(f"claims/{name}.json")["claims"] for name in notebooks}
+beyond = ["08_subspace", "09_drums", "11_benchmarks"]
+claims = {name: study.read(f"claims/{name}.json")["claims"] for name in notebooks + beyond}
+
+
+def rows(names: list[str]) -> list[list[str]]:
+    return [[*claim.values(), f"[{name[:2]}]({name}.ipynb)"] for name in names for claim in claims[name]]
+
 
 # %% [markdown]
 # ## The claims
@@ -38,8 +44,15 @@ claims = {name: study.read(f"claims/{name}.json")["claims"] for name in notebook
 # training against the exact Robin values, and our bias-corrected values against the exact Dirichlet ones.
 
 # %%
-rows = [[*claim.values(), f"[{name[:2]}]({name}.ipynb)"] for name in notebooks for claim in claims[name]]
-plots.Table(["Claim", "Published", "Ours", "Verdict", "Notebook"], rows)
+plots.Table(["Claim", "Published", "Ours", "Verdict", "Notebook"], rows(notebooks))
+
+# %% [markdown]
+# ## Beyond the paper
+#
+# These rows are about `Subspace`, our own method. To use it, start at [notebook 10](10_your_own_problem.ipynb).
+
+# %%
+plots.Table(["Aim", "The paper", "Ours", "Verdict", "Notebook"], rows(beyond))
 
 # %% [markdown]
 # ## Conclusion
@@ -52,6 +65,6 @@ plots.Table(["Claim", "Published", "Ours", "Verdict", "Notebook"], rows)
 # %% tags=["nbval-check-output"]
 accuracy = [claim for name in notebooks for claim in claims[name] if claim["claim"].startswith("Relative errors")]
 assert all(claims.values()) and len(accuracy) == 3
-for claim in (claim for name in notebooks for claim in claims[name]):
+for claim in (claim for listed in claims.values() for claim in listed):
     print(f"{claim['claim']}: {claim['ours']} [{claim['verdict']}]")
 study.finish()

@@ -337,7 +337,7 @@ theirs = {
     for name, values in estimates["published (3 modes, V100)"].items()
 }
 study.claim(
-    "Beyond the paper: its four problems, a thousand times closer",
+    "The paper's four problems, a thousand times closer",
     f"3 eigenvalues, up to {max(theirs.values()):.1%} off",
     f"11 or 21 eigenvalues, up to {max(worst[name] for name in shared):.1e} off (3 seeds)",
     "reached",
@@ -345,7 +345,7 @@ study.claim(
 )
 trusted = [(true[name] < 10 * bars[name]).all() for name, run in runs.items() if run.converged]
 study.claim(
-    "Beyond the paper: error bars",
+    "Error bars",
     "none",
     f"cover {(ratios['all'] >= 1).mean():.1%} of {len(ratios['all'])} errors; median {np.median(ratios['all']):.0f} times the true one",
     "reached",

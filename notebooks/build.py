@@ -2,7 +2,8 @@
 
 Everything is first written under build/. A notebook's runs, figures and .ipynb move into the project only once it has
 finished, each by an atomic rename. Finished runs stay under build/ until the whole command is done, so the same command
-resumes after a kill. Only the standard profile with seed 0 is published.
+resumes after a kill. Only the standard profile with seed 0 is published. The benchmarks need an idle machine and the
+peers, so they are timed only when named; otherwise they are redrawn from their stored runs.
 """
 
 import argparse
@@ -29,6 +30,7 @@ from ritzlib.study import PROFILES
 
 ROOT = Path(__file__).resolve().parents[1]
 KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+BENCHMARKS = "11_benchmarks"
 PAPER_COST = """The paper profile trains at the published sizes: up to 200,000 steps on 750,000 points for each network.
 That takes days on a GPU and months on two cores. It saves checkpoints, and the same command resumes."""
 
@@ -142,6 +144,8 @@ def main() -> None:
     for name in names - {key for source in sources() for key in (source.stem, source.stem[:2])}:
         parser.error(f"notebook {name!r} is not one of {', '.join(sorted(source.stem for source in sources()))}")
     chosen = [source for source in sources() if not names or names & {source.stem, source.stem[:2]}]
+    untimed = [source for source in chosen if source.stem == BENCHMARKS and not names and options.profile != "smoke"]
+    chosen = [source for source in chosen if published or source not in untimed]
     if published and sources()[-1] not in chosen:
         chosen.append(sources()[-1])
     try:
@@ -164,7 +168,7 @@ def main() -> None:
     os.chdir(ROOT / "notebooks")
 
     def build(source: Path) -> None:
-        execute(source, stage, parameters | {"train": train}, published)
+        execute(source, stage, parameters | {"train": train and source not in untimed}, published)
         if published:
             publish(source, stage)
 

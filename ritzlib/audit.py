@@ -175,8 +175,8 @@ def audit(
     masses, vectors = np.linalg.eigh(overlaps)
     mixing = vectors / np.sqrt(masses) @ vectors.T if masses[0] > 0.01 else np.eye(k)
     modes.mixing.copy_(torch.from_numpy((mixing / (unit * lengths[:, None]))[:, order]))
-    points, shares = sampler.interior(2**14)
-    modes.mixing *= signs(domain.to_unit(points), shares, modes(points))
+    x, shares = sampler.interior(2**14)
+    modes.mixing *= signs(domain.to_unit(x), shares, modes(x))
     details = {"penalty_bias": bias, "sampling_error": noise, "training_error": training, "norms": norms[order]}
     return Result(eigenvalues, errors, modes, doubts, [], details | {"network": order}, history, dict(penalties))
 

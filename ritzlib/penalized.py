@@ -93,8 +93,9 @@ class Penalized:
     @classmethod
     def paper(cls, *penalties: Any, **settings: Any) -> "Penalized":
         """The paper's recipe: Adam at 0.001 throughout, independent uniform points, a random start."""
-        recipe: dict[str, Any] = dict(optimizer="adam", learning_rate=1e-3, schedule=False)
-        return cls(*penalties, **recipe | dict(sampling="uniform", sobol=False, start="random") | settings)
+        recipe: dict[str, Any] = dict(optimizer="adam", learning_rate=1e-3, schedule=False, start="random")
+        recipe |= dict(sampling="uniform", sobol=False)
+        return cls(*penalties, **recipe | settings)
 
     def sized_for(self, dim: int) -> "Penalized":
         """These settings, with every open size filled in."""

@@ -141,8 +141,12 @@ def compute(
     scheduler: str = "",
     parallel: bool = True,
     checkpoints: bool = False,
+    alone: bool = False,
 ) -> Iterator[Path]:
-    """Compute independent jobs, and write and yield each one's file as soon as it is done."""
+    """Compute independent jobs, and write and yield each one's file as soon as it is done.
+
+    Jobs that are timed run `alone`: one after another, each in a new local process.
+    """
 
     def checkpoint(path: Path) -> Path | None:
         return path.with_suffix(".checkpoint") if checkpoints else None
@@ -152,6 +156,11 @@ def compute(
         path.with_suffix(".checkpoint").unlink(missing_ok=True)
         return path
 
+    if alone:
+        for path, job in jobs.items():
+            with executor(1) as pool:
+                yield finish(path, pool.submit(_on_one_thread, job, seed, "cpu", None).result())
+        return
     if not jobs or not parallel or (device != "cpu" and not scheduler):
         yield from (finish(path, job.compute(seed, device, checkpoint(path))) for path, job in jobs.items())
         return

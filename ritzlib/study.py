@@ -80,8 +80,8 @@ class Study:
                 )
             if all(faults):
                 missing[paths[name]] = job
-        parallel = not (timed or self.smoke and not self.scheduler)
-        computed = compute(missing, self.seed, self.device, self.scheduler, parallel, self.profile == "paper")
+        parallel, alone = not self.smoke or bool(self.scheduler and not timed), timed and not self.smoke
+        computed = compute(missing, self.seed, self.device, self.scheduler, parallel, self.profile == "paper", alone)
         for count, path in enumerate(computed, 1):
             print(f"  {count} of {len(missing)}: {path.stem}", file=sys.stderr, flush=True)
         if not borrowed:

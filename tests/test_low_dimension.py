@@ -4,86 +4,21 @@ from math import pi
 
 import numpy as np
 import pytest
-import torch
-from scipy import optimize, special
+from pitfalls import KNOWN, SECH, line
+from scipy import special
 
 import ritzlib as rl
 from ritzlib import cases, exact
 
 quiet = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
-n = np.arange(1, 5)
 
 
-def line(lower, upper, w=None, **more):
-    domain = rl.Space(1) if lower is None else rl.Box([lower], [upper])
-    return rl.Problem(domain, w and (lambda x: w(x[:, 0])), **more)
+CASES = KNOWN | cases.POLYGONS | {"disk": cases.ball(2, 50)}
 
 
-def roots(f, upper, count):
-    t = np.linspace(1e-3, upper, 4000)
-    changes = np.flatnonzero(np.diff(np.sign(f(t))))[:count]
-    return np.array([optimize.brentq(f, t[i], t[i + 1], xtol=1e-14) for i in changes])
-
-
-def annulus(m):
-    return roots(lambda z: special.jv(m, z) * special.yv(m, z / 2) - special.jv(m, z / 2) * special.yv(m, z), 9, 1)[0]
-
-
-def mixed_sides():
-    x, y = (roots(lambda z, a=a: z * np.cos(2 * z) + a * np.sin(2 * z), 9, 3) ** 2 for a in (0.5, 1))
-    boundary = {(0, "upper"): rl.Robin(0.5), (1, "upper"): rl.Robin(1)}
-    return rl.Problem(rl.Box([-1, -1], [1, 1]), boundary=boundary), np.sort(np.add.outer(x, y).ravel())[:3]
-
-
-def jump(a=1.38**0.5, b=20):
-    z = roots(lambda z: a * np.cos(z / a / 2) * np.sin(z / b / 2) + b * np.sin(z / a / 2) * np.cos(z / b / 2), 20, 2)
-    return line(0, 1, diffusion=lambda x: np.where(x[:, 0] < 0.5, a * a, b * b)), z**2
-
-
-def narrow_well():
-    def mismatch(q):
-        kappa = np.sqrt(1e4 - q**2)
-        return q * np.tan(0.005 * q) - kappa / np.tanh(0.995 * kappa)
-
-    return line(-1, 1, lambda t: -1e4 * (abs(t) < 0.005)), roots(mismatch, 99, 1) ** 2 - 1e4
-
-
-SECH = line(None, None, lambda t: -15 / torch.cosh(t) ** 2, diffusion=0.5)
-KNOWN = {
-    "zero function": (line(0, 1, diffusion=0.5), n**2 * pi**2 / 2),
-    "negative spectrum": (SECH, -((5 - np.arange(5)) ** 2) / 2),
-    "SI units": (line(0, 1e-9, diffusion=6.1e-39), 6.1e-39 * n**2 * pi**2 / 1e-18),
-    "shifted": (line(990, 1010, lambda t: (t - 1000) ** 2), 2 * n - 1),
-    "huge": (line(-300, 300, lambda t: t**2), 2 * n - 1),
-    **{f"copies {k}": (line(0, 2 * pi, boundary="periodic"), (np.arange(1, k + 1) // 2) ** 2) for k in range(1, 8)},
-    "zero eigenvalue": (
-        rl.Problem(rl.Ball(2), boundary="neumann"),
-        [0] + [special.jnp_zeros(m, 1)[0] ** 2 for m in (1, 1, 2, 2)],
-    ),
-    "density": (line(0, 3, density=4), n**2 * pi**2 / 36),
-    "mixed sides": mixed_sides(),
-    "negative Robin": (line(0, 1, boundary=rl.Robin(-3)), exact.box(rl.Box([0], [1]), 4, alpha=-3)),
-    "hole": (rl.Problem(rl.Ball(2, inner_radius=0.5)), [annulus(m) ** 2 for m in (0, 1, 1, 2, 2)]),
-    "thin": (rl.Problem(rl.Box([0, 0], [1, 0.01])), pi**2 * (n**2 + 1e4)),
-    "tunnelling": (
-        line(None, None, lambda t: t**4 - 10 * t**2),
-        exact.interval(lambda t: t**4 - 10 * t**2, -6, 6)[0][:4],
-    ),
-    "Mathieu": (line(0, pi, lambda t: 2 * np.cos(2 * t)), special.mathieu_b(n, 1)),
-    "jump": jump(),
-    "narrow well": narrow_well(),
-    "disk": cases.ball(2, 50),
-    "variable A and ρ": cases.weighted_cube(2, 6),
-    "torus": cases.periodic(2, 6),
-    "anharmonic": cases.anharmonic(2, 6),
-    "3-D cube": cases.cube(3, 4),
-    **cases.POLYGONS,
-}
-
-
-@pytest.mark.parametrize("name", KNOWN)
+@pytest.mark.parametrize("name", CASES)
 def test_eight_digits_and_bars_that_cover(name):
-    problem, spectrum = KNOWN[name]
+    problem, spectrum = CASES[name]
     result = rl.solve(problem, len(spectrum))
     miss, scale = abs(result.eigenvalues - spectrum), max(abs(np.array(spectrum))) or 1
     assert result.converged and miss.max() <= 1e-8 * scale
@@ -126,7 +61,7 @@ def test_modes_are_orthonormal_in_the_density_and_have_fixed_signs():
     t, weights = special.roots_sh_legendre(60)
     u = rl.solve(line(0, 3, density=4), 4).eigenfunctions(3 * t[:, None])
     assert (u.T * 4 * 3 * weights) @ u == pytest.approx(np.eye(4), abs=1e-9)
-    assert u == pytest.approx(np.sin(np.outer(t, n * pi)) / 6**0.5, abs=1e-6)
+    assert u == pytest.approx(np.sin(np.outer(t, pi * np.arange(1, 5))) / 6**0.5, abs=1e-6)
 
 
 def test_a_cut_cluster_is_named():

@@ -1,0 +1,245 @@
+# %% [markdown]
+# # 10. Your own problem
+#
+# **How do I state, solve, check and save my own eigenvalue problem?**
+#
+# `ritzlib` finds the lowest eigenvalues of
+#
+# $$-\operatorname{div}(A \nabla u) + w u = \lambda \rho u .$$
+#
+# You give a domain and the coefficients, in any units. This notebook is the manual: two worked examples, then a table
+# of the interface and its limits. Outside the compendium you need only `import ritzlib as rl`; `study` stores the
+# longer runs.
+
+# %% tags=["parameters"]
+profile = "standard"  # or "smoke" or "paper"
+seed = 0
+train = False  # True computes the runs; False reads them from data/
+output = ""  # a folder for new runs and figures
+device = "cpu"
+scheduler = ""  # a Dask scheduler's address
+
+# %%
+import itertools
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pitfalls
+import torch
+from scipy import constants, optimize
+
+import ritzlib as rl
+from ritzlib import plots
+from ritzlib.runs import Solve
+from ritzlib.study import Study
+
+study = Study("10_your_own_problem", globals())
+
+# %% [markdown]
+# ## State and solve: a quantum well in SI units
+#
+# An electron sits in a 10 nm layer between two barriers of 0.3 eV. Its effective mass is $0.067\,m_e$ inside and
+# $0.092\,m_e$ outside, as is typical of GaAs in AlGaAs. Then $A = \hbar^2/2m$, and both $A$ and $w$ jump.
+#
+# A coefficient is a number, or a function from points of shape `(n, d)` to values of shape `(n,)`, written with NumPy
+# or torch. It is only ever called, never differentiated.
+
+# %%
+half, barrier = 5e-9, 0.3 * constants.eV
+inner, outer = (constants.hbar**2 / (2 * mass * constants.m_e) for mass in (0.067, 0.092))
+
+well = rl.Problem(
+    rl.Space(1),
+    potential=lambda x: np.where(abs(x[:, 0]) < half, 0, barrier),
+    diffusion=lambda x: np.where(abs(x[:, 0]) < half, inner, outer),
+)
+result = rl.solve(well, k=3)
+result
+
+# %% [markdown]
+# ## Read the result
+#
+# - `eigenvalues` are the $k$ lowest, ascending, with multiplicity. Here they are in joules.
+# - `errors` estimates the absolute distance of each from the true one. It is an estimate, not a proof.
+# - `residuals` are $\|Hu - \lambda\rho u\|$. `clusters` groups the modes whose bars overlap: within a cluster only the
+#   span of the eigenfunctions means anything.
+# - `converged` is False when the values should not be trusted. Then `solve` warns once, and `doubts` says why.
+#
+# This well has a closed form to check against. Matching $u$ and $Au'$ at the edge gives
+# $qL = j\pi/2 + \arctan(A_\text{out}\kappa / A_\text{in} q)$, with half-width $L$, wave number $q$ and decay rate $\kappa$.
+
+
+# %% tags=["nbval-check-output"]
+def mismatch(share: float, j: int) -> float:
+    q, kappa = np.sqrt(share * barrier / inner), np.sqrt((1 - share) * barrier / outer)
+    return q * half - j * np.pi / 2 - np.arctan2(outer * kappa, inner * q)
+
+
+levels = barrier * np.array([optimize.brentq(mismatch, 0, 1, (j,), xtol=1e-15) for j in range(3)])
+assert result.converged and (abs(result.eigenvalues - levels) <= result.errors).all()
+assert result.errors.max() < 1e-8 * levels[-1]
+print("meV:", (1000 * result.eigenvalues / constants.eV).round(4))
+
+# %%
+study.figure(result.plot(), "quantum_well")
+
+# %% [markdown]
+# The well binds only three states. Ask for a fourth, and the result says so.
+
+# %% tags=["nbval-check-output"]
+with warnings.catch_warnings(record=True) as caught:
+    too_many = rl.solve(well, k=4)
+assert not too_many.converged and len(caught) == 1
+print(caught[0].message)
+
+# %% [markdown]
+# ## Six dimensions: a ring of bonds
+#
+# Six bonds stretch by $r_1, \dots, r_6$. Each is a Morse oscillator, $D y_i^2$ with $y_i = 1 - e^{-a r_i}$, and
+# neighbours around the ring couple by $\kappa\, y_i y_{i+1}$. The numbers are made up, of the size of a C–H stretch.
+# Energies are in cm⁻¹ and lengths in ångström.
+
+# %%
+D, steepness, coupling = 41_000, 1.8, 2000
+kinetic = constants.hbar**2 / (2 * 0.93 * constants.u * constants.angstrom**2) / (100 * constants.h * constants.c)
+
+
+def stretch_energy(r: torch.Tensor) -> torch.Tensor:
+    y = 1 - torch.exp(-steepness * r)
+    return (D * y**2 + coupling * y * y.roll(1, 1)).sum(1)
+
+
+ring = rl.Problem(rl.Space(6), stretch_energy, diffusion=kinetic)
+
+# %% [markdown]
+# The call is again `rl.solve(ring, k=7)`, for the ground state and the six fundamentals. It takes about half a minute,
+# so the next cell reads its stored result.
+
+# %%
+method = study.size(rl.Subspace(), rl.Subspace(steps=5, width=8, evaluation_points=4096))
+jobs = {"own_ring": Solve(ring, 7, method)}
+vibrations = study.runs(jobs)["own_ring"]
+vibrations
+
+# %% [markdown]
+# The ring's symmetry makes two pairs, and the table shows them as clusters. For a check, note that this potential is a
+# short sum of products. A classical basis of products of one-bond states then serves, and is far faster than we are.
+# The network is for potentials without such a form.
+
+# %% tags=["nbval-check-output"]
+r = np.linspace(-0.6, 1.6, 120)
+apart, y = np.subtract.outer(*[np.arange(len(r))] * 2), 1 - np.exp(-steepness * r)
+curvature = (
+    np.where(apart, 2 * (-1.0) ** apart / np.maximum(apart**2, 1), np.pi**2 / 3) / (r[1] - r[0]) ** 2
+)  # sinc basis
+one_bond, states = np.linalg.eigh(kinetic * curvature + np.diag(D * y**2))
+quanta = np.array([n for n in itertools.product(range(6), repeat=6) if sum(n) <= 5])
+Y, same = (states.T * y @ states)[quanta[:, None], quanta], quanta[:, None] == quanta
+H = np.diag(one_bond[quanta].sum(1))
+for i in range(6):
+    H += coupling * Y[..., i] * Y[..., i - 1] * np.delete(same, [i, i - 1], 2).all(2)
+miss = abs(vibrations.eigenvalues - np.linalg.eigvalsh(H)[:7])
+study.verify(jobs, {"own_ring": vibrations})
+study.check(
+    "the ring's levels agree within their bars, and to 0.1 cm⁻¹", (miss <= vibrations.errors).all() and miss.max() < 0.1
+)
+study.check("it has two pairs", vibrations.converged and vibrations.clusters == [[0], [1], [2, 3], [4, 5], [6]])
+
+# %% [markdown]
+# ## Look
+#
+# `plot` draws curves, heat maps or, above two dimensions, slices. By default a slice passes through the mode's peak,
+# along two axes that show its nodes. Each plot returns a matplotlib figure.
+
+# %%
+study.figure(vibrations.plot(modes=[0, 1, 2, 6]), "ring_modes")
+
+# %%
+study.figure(vibrations.plot_spectrum(), "ring_spectrum")
+
+# %%
+study.figure(vibrations.plot_training(), "ring_training")
+
+# %% [markdown]
+# ## Keep, and go on
+#
+# A result is one file, without pickle, and loads without your functions. `eigenfunctions` maps points `(n, d)` to
+# values `(n, k)`, orthonormal in $\int \rho u_i u_j$. To train further, pass a result as `start`:
+# `rl.solve(ring, 7, rl.Subspace(tol=1e-6), start=loaded)`. Ctrl-C returns the result so far, flagged.
+
+# %% tags=["nbval-check-output"]
+with tempfile.TemporaryDirectory() as folder:
+    vibrations.save(Path(folder) / "ring.npz")
+    loaded = rl.load(Path(folder) / "ring.npz")
+points = np.full((2, 6), 0.05)
+assert (loaded.eigenfunctions(points) == vibrations.eigenfunctions(points)).all()
+print(loaded.eigenfunctions(points).shape)
+
+# %% [markdown]
+# ## The interface and its limits
+#
+# | What | How | Limits |
+# |:--|:--|:--|
+# | Box | `rl.Box(lower, upper)`; sides `(axis, "lower")`, `(axis, "upper")` | |
+# | Ball or shell | `rl.Ball(dim, radius=1, center=None, inner_radius=0)`; sides `"inner"`, `"outer"` | |
+# | Polygon | `rl.Polygon(vertices, holes=())`; side `i` runs from vertex `i` to the next | 200 vertices; holes and many corners take tens of seconds |
+# | All of space | `rl.Space(dim)` | bound states only; sizes from 1e-15 to 1e15 |
+# | Coefficients | `rl.Problem(domain, potential=w, diffusion=A, density=ρ)` | real and finite, A and ρ positive; jumps are resolved in 1-D only |
+# | Anisotropy | `diffusion` as d numbers or a d×d matrix | constant, symmetric, positive definite |
+# | Walls | `boundary="dirichlet"`, `"neumann"`, `"periodic"`, `rl.Robin(α)` for n·A∇u + αu = 0, or a dict of these by side | periodic on boxes only; sides left out are Dirichlet |
+# | Solve | `rl.solve(problem, k, method, seed, device, progress, checkpoint, start)` | |
+# | Default method | `rl.Subspace(tol, steps, width)`; see `help(rl.Subspace)` | d ≤ 64; k ≤ 200 up to 3-D, and k ≤ 64 above |
+# | The paper's method | `rl.Penalized(boundary_penalty, constraint_penalty)`; also gives `corrected_eigenvalues` | k ≤ 20; no `Space`, no periodic sides; about 1% |
+#
+# `tol` is relative to the spectrum's *scale*: the larger of $|\lambda_1|$ and $|\lambda_k|$, or the first gap if that is
+# larger still. A result that misses your `tol` is not converged. Without one, the solver aims at $10^{-8}$ and accepts
+# $10^{-5}$ up to three dimensions; above, it aims at $10^{-5}$ and accepts $10^{-2}$. So read `errors`.
+#
+# On `Space`, a potential may fall away far from its well, as force fields do. You then get the well's levels and a note
+# that says so. They are converged only if they do not depend on how far out the solver looks.
+#
+# No method that only calls a function can see a feature between its points. The solver searches on far more points
+# than it integrates on, and flags what it finds and cannot resolve, such as a Coulomb singularity. In high dimension a
+# small, distant well can escape that search.
+#
+# ## Problems that trip eigen-solvers
+#
+# These come from `pitfalls.py`, beside this notebook, and run with default settings. Each is also a test.
+
+# %%
+known = dict(itertools.islice(pitfalls.KNOWN.items(), study.size(None, 2)))
+jobs = {
+    f"own_pitfall_{i}": Solve(problem, len(spectrum), rl.Subspace())
+    for i, (problem, spectrum) in enumerate(known.values())
+}
+runs = dict(zip(known, study.runs(jobs).values()))
+errors = {name: abs(run.eigenvalues - known[name][1]).max() / run.record["scale"] for name, run in runs.items()}
+plots.Table(
+    ["kind", "d", "k", "error / scale", "bar / scale", "time"],
+    [
+        [
+            name,
+            run.modes.domain.dim,
+            len(run.errors),
+            errors[name],
+            run.errors.max() / run.record["scale"],
+            f"{run.record['seconds']:.2f} s",
+        ]
+        for name, run in runs.items()
+    ],
+    ".0e",
+)
+
+# %% [markdown]
+# ## Conclusion
+#
+# State the problem in your own units, call `rl.solve`, and read `errors` and `converged` before the eigenvalues.
+
+# %% tags=["nbval-check-output"]
+study.check(
+    "each of these is converged and right to 1e-8",
+    max(errors.values()) < 1e-8 and all(run.converged for run in runs.values()),
+)
+study.finish()
