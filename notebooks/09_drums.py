@@ -110,7 +110,7 @@ study.figure(fig, "drums")
 # We cap the layer's width on the L-shape and solve in three ways: with waves alone, with the corner terms, and with
 # the corner terms and 30 steps of training. A step moves the frequencies down the gradient of the Ritz values, with $c$
 # held fixed, since the values are stationary in $c$. Waves alone cannot vanish on the wall to eight digits, and a huge
-# $\varepsilon_1$ would lock them up, so they get `tol=1e-3` and the milder penalty that goes with it.
+# $\varepsilon_1$ would lock them up, so they get `tol=0.1` and the mild penalty that goes with it.
 
 
 # %%
@@ -126,7 +126,7 @@ def capped(seed: int, widths: list[int], settings: dict[str, object]) -> dict[st
 
 widths = study.size([80, 110, 140, 170, 200, 250, 300], [60, 80])
 ways = {
-    "waves alone": dict(steps=0, corners=False, tol=1e-3),
+    "waves alone": dict(steps=0, corners=False, tol=0.1),
     "with corner terms": dict(steps=0),
     "with corner terms, trained": dict(steps=study.size(30, 1)),
 }
@@ -146,7 +146,7 @@ study.figure(fig, "corners_and_training")
 # %% [markdown]
 # ## Conclusion
 #
-# Eight digits take about a second. They come from the corner terms and the direct solve, not from learning: the four
+# Eight digits take a second or two. They come from the corner terms and the direct solve, not from learning: the four
 # shapes above met their tolerance with an untrained layer, which is a classical Rayleigh–Ritz method with a good basis.
 # Training improves a layer that may not grow, but growing is far cheaper. [Notebook 11](11_benchmarks.ipynb) sets these
 # times beside finite elements.

@@ -74,7 +74,7 @@ def on_polygon(seed: int, shape: str, solver: str, ladder: list) -> list[list[fl
     return points
 
 
-meshes = [(1, 4), (2, 6), (2, 10), *itertools.product((3, 4), range(10, 20, 2)), (5, 14)]
+meshes = [(1, 4, 1), (2, 6, 1), (2, 10, 1), *itertools.product((3, 4), (10, 12, 14), (0.5, 1, 1.5)), (5, 16, 1)]
 ladders = study.size(
     {"Subspace": [1e-8, 1e-3, 1e-6, 1e-10], "scikit-fem": meshes}, {"Subspace": [1e-3], "scikit-fem": [(1, 2)]}
 )

@@ -11,13 +11,17 @@ from scipy.sparse.linalg import eigsh
 from ritzlib import Polygon, cases
 
 
-def finite_elements(polygon: Polygon, k: int, uniform: int, layers: int) -> np.ndarray:
-    """P4 elements: `uniform` refinements, then `layers` more around each corner at which the modes are singular."""
+def finite_elements(polygon: Polygon, k: int, uniform: int, layers: int, zone: float = 1.5) -> np.ndarray:
+    """P4 elements: `uniform` refinements, then `layers` more around each corner at which the modes are singular.
+
+    The refined patch has a radius of about `zone` elements, and halves with each layer.
+    """
     import skfem
     from skfem.models import laplace, mass
 
     vertices, index = np.unique(polygon.triangles.reshape(-1, 2), axis=0, return_inverse=True)
     mesh = skfem.MeshTri(vertices.T.copy(), index.reshape(-1, 3).T.copy()).refined(uniform)
+    size = math.sqrt(2 * polygon.region.area / len(polygon.triangles))
     headings = np.arctan2(*(polygon.ends - polygon.starts).T[::-1])
     exponents = math.pi / ((headings[polygon.previous] + math.pi - headings) % (2 * math.pi))
     singular = abs(exponents - exponents.round()) > 1e-9
@@ -25,7 +29,7 @@ def finite_elements(polygon: Polygon, k: int, uniform: int, layers: int) -> np.n
         # The error near a corner falls like h^(2ν), so a milder corner needs fewer layers.
         corners = polygon.starts[singular & (layer < layers * exponents.min() / exponents)]
         nearest = np.linalg.norm(mesh.p.T[mesh.t][:, :, None] - corners, axis=-1).min((0, 2))
-        mesh = mesh.refined(np.flatnonzero(nearest < 1.5 * 0.5 ** (uniform + layer)))
+        mesh = mesh.refined(np.flatnonzero(nearest < zone * size * 0.5 ** (uniform + layer)))
     basis = skfem.Basis(mesh, skfem.ElementTriP4())
     K, M = skfem.condense(laplace.assemble(basis), mass.assemble(basis), D=basis.get_dofs(), expand=False)
     return np.sort(eigsh(K, k, M, sigma=0, tol=1e-11, return_eigenvectors=False))

@@ -42,6 +42,19 @@ def jump(a: float = 1.38**0.5, b: float = 20) -> Known:
     return line(0, 1, diffusion=lambda x: np.where(x[:, 0] < 0.5, a * a, b * b)), z**2
 
 
+def layer() -> Known:
+    """A and w both jump, on the whole line."""
+
+    def mismatch(q: np.ndarray) -> np.ndarray:
+        return np.sin(2 * q - 2 * np.arctan2(np.sqrt(0.7 * (13 - q**2)), q))
+
+    def outside(x: np.ndarray) -> np.ndarray:
+        return 1.0 * (abs(x) > 1)
+
+    problem = line(None, None, lambda t: 13 * outside(t), diffusion=lambda x: 1 - 0.3 * outside(x[:, 0]))
+    return problem, roots(mismatch, 3.6, 3) ** 2
+
+
 def narrow_well() -> Known:
     def mismatch(q: np.ndarray) -> np.ndarray:
         kappa = np.sqrt(1e4 - q**2)
@@ -73,6 +86,7 @@ KNOWN: dict[str, Known] = {
     ),
     "Mathieu": (line(0, pi, lambda t: 2 * np.cos(2 * t)), special.mathieu_b(n, 1)),
     "jump": jump(),
+    "layer": layer(),
     "narrow well": narrow_well(),
     "variable A and ρ": cases.weighted_cube(2, 6),
     "torus": cases.periodic(2, 6),

@@ -68,13 +68,17 @@ def _sampling_error(blocks: list[Block], values: Tensor, C: Tensor) -> np.ndarra
 
 
 @torch.no_grad()
-def assess(operator: Operator, net: DeepModes, candidates: Products, k: int, points: int, tol: float) -> Estimate:
+def assess(
+    operator: Operator, net: DeepModes, candidates: Products, k: int, points: int, tol: float, final: bool
+) -> Estimate:
     """Rayleigh–Ritz on at most `points` new points, in independent blocks whose scatter gives the sampling error.
 
     A Ritz value is too high by ‖residual‖²/E, where E is a mean of the energies in the residual. E is at least the
     gap to the lowest eigenvalue outside the trained space, and at most the residual's roughness; we take their
     geometric mean. A solve with the `candidates` added estimates the gap. What that solve gains counts too: it
     shows a skipped mode, and mixing with a close one, which a residual hardly does.
+
+    Unless this look is the `final` one, it ends as soon as all the points could not bring the error below `tol`.
     """
     problem, count, size = operator.problem, net.factors.shape[1], min(512, points // (BLOCKS * CHUNK))
     batches = operator.batches(net, size)
@@ -89,7 +93,8 @@ def assess(operator: Operator, net: DeepModes, candidates: Products, k: int, poi
     own, larger = _enlarged(Block.mean(wide), count)
     spacing = np.diff(larger[: max(count + 1, problem.domain.dim + 2)]).max()
     blocks = [Block(*torch.zeros(5, count, count).to(M)) for _ in range(BLOCKS)]
-    for rounds in range(1, points // (BLOCKS * CHUNK * size) + 1):
+    most = points // (BLOCKS * CHUNK * size)
+    for rounds in range(1, most + 1):
         for block in blocks:  # running means, so that memory does not grow with the points
             for mean, new in zip(block, _block(operator, net, batches, shift)):
                 mean.lerp_(new, 1 / rounds)
@@ -101,11 +106,12 @@ def assess(operator: Operator, net: DeepModes, candidates: Products, k: int, poi
         gap = np.maximum(larger[min(len(lam), len(larger) - 1)] - lam, spacing / 2)
         approximation = squares / np.sqrt(gap * np.maximum(gap, np.resize(roughness, len(gap))))
         approximation += 2 * fluxes / np.sqrt(gap * problem.matrix.diagonal().min())
-        enough = 0.15 * max(approximation[:k].max(), tol * spectrum_scale(lam[:k] + shift, spacing))
-        if sampling[:k].max() < enough:
+        allowed = tol * spectrum_scale(lam[:k] + shift, spacing)
+        enough = sampling[:k].max() < 0.15 * max(approximation[:k].max(), allowed)
+        gain = np.resize(own - larger[: len(own)], len(lam)).clip(0)
+        approximation += 2 * gain + 1e-6 * spacing  # the network is float32
+        if enough or not final and (approximation + sampling * (rounds / most) ** 0.5)[:k].max() > allowed:
             break
-    gain = np.resize(own - larger[: len(own)], len(lam)).clip(0)
-    approximation += 2 * gain + 1e-6 * spacing  # the network is float32
 
     net.mixing.zero_()[:, : len(lam)] = C
     y, weights = operator.sampler.interior(min(points, 2**15))

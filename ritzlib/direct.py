@@ -185,6 +185,7 @@ class Direct:
         with np.errstate(all="ignore"):
             last, before = abs(middle - fine), abs(coarse - middle)
             ratio = np.nan_to_num(last[: self.k].sum() / before[: self.k].sum(), nan=0.9).clip(0, 0.95)
+        last = np.maximum(last, last[: self.k].mean())  # one mode may stand still by chance
         approximation = last * max(1, 3 * ratio / (1 - ratio)) + 2 * rounding + 2 * bias
         approximation += 0.1 * residuals**2 / (self.layout.highest(level) ** 2 @ A.diagonal())
         difference = abs(values + rounding - fine)

@@ -82,28 +82,31 @@ class Layout:
         rows = np.c_[indices * np.where(self.periodic, math.pi, band / counts), 0 * grade, grade][grade <= 1]
         return np.vstack([rows + np.eye(len(band) + 2)[-2] * math.pi / 2, rows[1:]])
 
-    def _families(self, level: int) -> list[tuple[Multiplier, np.ndarray]]:
+    def _families(self, level: int) -> list[tuple[Multiplier, list[np.ndarray]]]:
+        """The multipliers, each with the waves of its terms."""
         domain, band, dim = self.domain, self.band(level), self.domain.dim
         pad = PAD - bool(self.corners) - 2 * (dim == 3) + level * (2 if dim == 2 else 0.5)
         narrow = self.sharpness > 0
         waves = self._waves(band, np.where(narrow & (dim == 3), 0, pad))
         one: Multiplier = dict(kind="gaussian", peak=[0.0] * dim, precision=[0.0] * dim)
-        families = [(one, waves)]
+        families = [(one, [waves])]
         if narrow.any():
             peak, reach = self.problem.window.to_y(np.zeros(dim)), self._under_gaussian(level)
             near = self._waves(
                 reach,
                 np.where(narrow, 2 * reach * (1 / (GAUSSIAN_SPACING * self.sharpness + ~narrow) - 1 / math.pi), pad),
             )
-            families.append((dict(kind="gaussian", peak=peak.tolist(), precision=(self.sharpness**2).tolist()), near))
+            families.append((dict(kind="gaussian", peak=peak.tolist(), precision=(self.sharpness**2).tolist()), [near]))
         if dim == 1:
-            families += [(dict(kind="radial", center=mark.tolist(), power=1), waves) for mark in self.marks]
+            families += [(dict(kind="radial", center=mark.tolist(), power=1), [waves]) for mark in self.marks]
         if getattr(domain, "hole", 0):
             few = self._waves(band / 2, PAD / 2)
-            families += [(dict(kind="radial", center=[0.0] * dim, power=-n), few) for n in ((0, 2, 4), (1, 3))[dim - 2]]
+            poles = ((0, 2, 4), (1, 3))[dim - 2]
+            families += [(dict(kind="radial", center=[0.0] * dim, power=-n), [few]) for n in poles]
         limit = (CORNER_ORDER + level) * min(1, (8 / max(1, len(self.corners))) ** 0.4)
         plain = all(c.function is None for c in self.problem.coefficients) and not self.problem.alpha.any()
         for corner in self.corners:
+            terms, carried = [], []
             for nu in corner.exponents(max(limit, 2)):
                 phase = (not corner.first_dirichlet) * math.pi / 2 - nu * corner.first
                 for even in range(int(max(limit - nu, 0) / 2) + 1):
@@ -113,16 +116,19 @@ class Layout:
                     rich = even == 0 and nu < limit / 3 and not plain
                     some = self._waves(band / 8, 2 + level / 2) if rich else waves[:1].copy()
                     some[:, -1] = np.maximum(some[:, -1], min(1, (nu + 2 * even) / limit))
-                    place = dict(kind="corner", at=corner.at.tolist(), cut=corner.cut, fade=fade)
-                    families.append((place | dict(nu=nu, phase=phase, even=even), some))
+                    terms.append([nu + 2 * even, fade, nu, phase])
+                    carried.append(some)
+            if terms:
+                families.append((dict(kind="corner", at=corner.at.tolist(), cut=corner.cut, terms=terms), carried))
         return families
 
     def size(self, level: int) -> int:
-        return sum(len(waves) for _, waves in self._families(level))
+        return sum(len(waves) for _, terms in self._families(level) for waves in terms)
 
     def network(self, level: int, width: int) -> tuple[SineModes, np.ndarray]:
         """At most `width` units in the order of their grades, which run from 0 for the coarsest to 1."""
-        multipliers, waves = zip(*self._families(level))
+        multipliers, terms = zip(*self._families(level))
+        waves = [some for carried in terms for some in carried]
         rows = np.vstack([np.c_[some, np.full(len(some), family)] for family, some in enumerate(waves)])
         rows = rows[rows[:, -2].argsort(kind="stable")[:width]]
         problem, window = self.problem, self.problem.window

@@ -222,14 +222,14 @@ class Sampled:
                     values_, squares_ = typical.numpy()
                     scale, gap = max(abs(values_[[0, k - 1]]).max(), np.ptp(values_)), np.ptp(values_) + 1e-300
                     if step >= wait and step + 1 < steps and squares_[:k].max() / gap < 2 * self.target * scale:
-                        estimate, wait = self._assess(net, method.evaluation_points), step + steps // 4
+                        estimate, wait = self._assess(net, method.evaluation_points, False), step + steps // 5
                         if estimate.meets(k, self.target):
                             return estimate
         return None
 
-    def _assess(self, net: DeepModes, points: int) -> Estimate:
+    def _assess(self, net: DeepModes, points: int, final: bool = True) -> Estimate:
         net.probabilities.copy_(self.sampler.probabilities)
-        estimate = assess(self.operator, net, self._candidates(net), self.k, points, self.target)
+        estimate = assess(self.operator, net, self._candidates(net), self.k, points, self.target, final)
         if self.log:
             step, values, squares = (torch.stack(column).numpy() for column in zip(*self.log))
             estimate.history = {"step": step, "eigenvalues": values, "residuals": np.sqrt(squares)}

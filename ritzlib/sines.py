@@ -14,41 +14,39 @@ from .domains import Domain, like
 from .jets import Jet, cutoff
 from .networks import WindowModes
 
-Multiplier = dict[str, Any]  # the name of a function below as "kind", and its arguments
-Parts = tuple[Tensor, Tensor, Tensor]  # value (n,), gradient (n, d) and div(A∇) (n,)
+# The name of a function below as "kind", and its arguments. It gives one multiplier, or at a corner one for each ν.
+Multiplier = dict[str, Any]
 
 
-def gaussian(y: Tensor, A: Tensor, peak: list[float], precision: list[float]) -> Parts:
-    """exp(−Σ precision · (y − peak)²/4), which is 1 for zero precision."""
+def gaussian(y: Tensor, R: Tensor, peak: list[float], precision: list[float]) -> Jet:
+    """exp(−Σ precision · (y − peak)²/4), which is 1 for zero precision. The diffusion is RRᵀ."""
     offset, p = y - like(peak, y), like(precision, y)
-    value, pull = torch.exp(-(offset**2) @ p / 4), -p * offset / 2
-    return value, value[:, None] * pull, value * ((pull @ A * pull).sum(1) - A.diagonal() @ p / 2)
+    value, pull = torch.exp(-(offset**2) @ p / 4)[:, None], (-p * offset / 2 @ R).T[..., None]
+    return Jet(value, value * pull, value * (pull.square().sum(0) - R.square().sum(1) @ p / 2))
 
 
-def radial(y: Tensor, A: Tensor, center: list[float], power: float) -> Parts:
+def radial(y: Tensor, R: Tensor, center: list[float], power: float) -> Jet:
     """r^power, or log r for power 0."""
     offset = y - like(center, y)
-    r2 = offset.square().sum(1).clamp_min(1e-100)
+    r2, outward = offset.square().sum(1, keepdim=True).clamp_min(1e-100), (offset @ R).T[..., None]
     slope = (power or 1) * r2 ** (power / 2 - 1)
-    laplacian = slope * (A.trace() + (power - 2) * (offset @ A * offset).sum(1) / r2)
-    return r2 ** (power / 2) if power else r2.log() / 2, slope[:, None] * offset, laplacian
+    laplacian = slope * (R.square().sum() + (power - 2) * outward.square().sum(0) / r2)
+    return Jet(r2 ** (power / 2) if power else r2.log() / 2, slope * outward, laplacian)
 
 
-def corner(y: Tensor, A: Tensor, at: list[float], cut: float, fade: float, nu: float, phase: float, even: int) -> Parts:
-    """r^(ν + 2·even) exp(−fade · r²) sin(νθ + phase), where θ jumps from π to −π in the direction `cut`. Needs A = I.
+def corner(y: Tensor, R: Tensor, at: list[float], cut: float, terms: list[list[float]]) -> Jet:
+    """r^p exp(−fade · r²) sin(νθ + phase) for each row (p, fade, ν, phase) of `terms`. The diffusion is I here.
 
-    Without the fading, the waves would have to cancel high powers of r far from the corner, and rounding would win.
+    θ jumps from π to −π in the direction `cut`. Without the fading, the waves would have to cancel high powers of r
+    far from the corner, and rounding would win.
     """
-    turn = -complex(math.cos(cut), -math.sin(cut))
-    offset = torch.view_as_complex(y - like(at, y))
-    z = offset * turn + 1e-50
-    f = torch.polar(z.abs() ** nu, nu * z.angle() + phase)
-    slope = (nu * turn * f / z).conj() * 1j  # ∇ Im f, as a complex number
-    r2 = z.real**2 + z.imag**2
-    weight, rate = r2**even * torch.exp(-fade * r2), 2 * (even / r2 - fade)  # ∇weight = weight · rate · offset
-    gradient = torch.view_as_real(weight * (slope + rate * f.imag * offset))
-    laplacian = f.imag * (rate**2 * r2 - 4 * fade) + 2 * rate * (slope * offset.conj()).real
-    return weight * f.imag, gradient, weight * laplacian
+    (p, fade, nu, phase), offset = like(terms, y).T, y - like(at, y)
+    theta = (torch.view_as_complex(offset) * -complex(math.cos(cut), -math.sin(cut))).angle()
+    r2, angle = offset.square().sum(1, keepdim=True).clamp_min(1e-100), torch.outer(theta, nu) + phase
+    size, outward = torch.exp((p / 2 * r2.log() - fade * r2).clamp_min(-200)), offset.T[..., None]
+    value, around = size * angle.sin(), torch.stack([-outward[1], outward[0]]) / r2
+    gradient = torch.addcmul(value * (p / r2 - 2 * fade) * outward, nu * size * angle.cos(), around)
+    return Jet(value, gradient, value * ((p**2 - nu**2) / r2 + 4 * fade * (fade * r2 - p - 1)))
 
 
 KINDS: dict[str, Any] = {kind.__name__: kind for kind in (gaussian, radial, corner)}
@@ -69,11 +67,9 @@ class SineModes(WindowModes):
 
     def multipliers(self, y: Tensor, A: np.ndarray) -> Jet:
         """Each multiplier times the cutoff."""
-        specs = [dict(spec) for spec in self.config["multipliers"]]
-        value, gradient, laplacian = zip(*(KINDS[spec.pop("kind")](y, like(A, y), **spec) for spec in specs))
-        root = like(np.linalg.cholesky(A), y)
-        gradients = torch.tensordot(root.T, torch.stack(gradient, -1), ([1], [1]))
-        jet = Jet(torch.stack(value, -1), gradients, torch.stack(laplacian, -1))
+        specs, root = [dict(spec) for spec in self.config["multipliers"]], like(np.linalg.cholesky(A), y)
+        jets = [KINDS[spec.pop("kind")](y, root, **spec) for spec in specs]
+        jet = Jet(*(torch.cat(parts, -1) for parts in zip(*jets)))
         if not self.dirichlet.any():
             return jet
         c, pull, bend = cutoff(self.shape, self.dirichlet, y, A)
@@ -85,13 +81,17 @@ class SineModes(WindowModes):
             torch.addmm(self.phases, y, self.frequencies.T),
             (self.frequencies @ like(np.linalg.cholesky(A), y)).T,
         )
-        sin, m = angle.sin(), multipliers.value[:, self.family]
+
+        def by_unit(part: Tensor) -> Tensor:
+            return part.gather(-1, self.family.expand(*part.shape[:-1], -1))  # four times as fast as indexing
+
+        sin, m = angle.sin(), by_unit(multipliers.value)
         parts = [m * sin]
         if order >= 1:
-            cos, dm = angle.cos(), multipliers.gradient[..., self.family]
+            cos, dm = angle.cos(), by_unit(multipliers.gradient)
             parts.append(torch.addcmul(dm * sin, m * cos, omega[:, None]))
         if order >= 2:
-            curved = multipliers.laplacian[:, self.family] * sin - parts[0] * omega.square().sum(0)
+            curved = by_unit(multipliers.laplacian) * sin - parts[0] * omega.square().sum(0)
             parts.append(curved + 2 * cos * (dm * omega[:, None]).sum(0))
         return parts
 

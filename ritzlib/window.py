@@ -136,15 +136,20 @@ class Standard(Problem):
         return w
 
     def diffusion_gradient(self, y: Tensor) -> Tensor:
-        """By central differences, since the coefficient is a black box. They stay inside a box."""
+        """By central differences, since the coefficient is a black box. They stay inside a box, and off a jump."""
         if self.diffusion.function is None:
             return torch.zeros_like(y)
         steps = like(2e-4 * np.eye(y.shape[1]), y)[:, None]
         ahead, behind = y + steps, y - steps
         if isinstance(self.domain, Box):
             ahead, behind = ahead.clamp(max=1), behind.clamp(min=-1)
-        rise = self.diffusion(ahead.flatten(0, 1)) - self.diffusion(behind.flatten(0, 1))
-        return (rise.view(-1, len(y)) / (ahead - behind).sum(2)).T
+        here = self.diffusion(y)
+        forth, back = (
+            ((self.diffusion(end.flatten(0, 1)).view(-1, len(y)) - here) / (end - y).sum(2)).nan_to_num(0).T
+            for end in (ahead, behind)
+        )
+        milder = torch.where(forth.abs() < back.abs(), forth, back)
+        return torch.where((forth - back).abs() > 10 * milder.abs(), milder, (forth + back) / 2)
 
     def leaks(self, y: Tensor, squares: Tensor) -> Tensor:
         """What the window may have added to each eigenvalue: a row for each side, and a last one for the filling.
