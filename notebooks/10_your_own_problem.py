@@ -208,29 +208,31 @@ print(loaded.eigenfunctions(points).shape)
 #
 # These come from `pitfalls.py`, beside this notebook, and run with default settings. Each is also a test.
 
+
 # %%
-known = dict(itertools.islice(pitfalls.KNOWN.items(), study.size(None, 2)))
-jobs = {
-    f"own_pitfall_{i}": Solve(problem, len(spectrum), rl.Subspace())
-    for i, (problem, spectrum) in enumerate(known.values())
-}
-runs = dict(zip(known, study.runs(jobs).values()))
-errors = {name: abs(run.eigenvalues - known[name][1]).max() / run.record["scale"] for name, run in runs.items()}
-plots.Table(
-    ["kind", "d", "k", "error / scale", "bar / scale", "time"],
-    [
-        [
-            name,
-            run.modes.domain.dim,
-            len(run.errors),
-            errors[name],
-            run.errors.max() / run.record["scale"],
-            f"{run.record['seconds']:.2f} s",
-        ]
-        for name, run in runs.items()
-    ],
-    ".0e",
-)
+def attempt(group: str, problems: dict[str, pitfalls.Known]) -> list[list]:
+    chosen = study.size(problems, {"zero function": pitfalls.KNOWN["zero function"]})
+    jobs = {
+        f"own_{group}_{i}": Solve(p, len(spectrum), rl.Subspace()) for i, (p, spectrum) in enumerate(chosen.values())
+    }
+    rows = []
+    for (name, (problem, spectrum)), run in zip(chosen.items(), study.runs(jobs).values()):
+        error, bar = (sizes.max() / run.record["scale"] for sizes in (abs(run.eigenvalues - spectrum), run.errors))
+        rows.append(
+            [name, problem.domain.dim, len(spectrum), error, bar, run.converged, f"{run.record['seconds']:.1f} s"]
+        )
+    return rows
+
+
+header = ["kind", "d", "k", "error / scale", "bar / scale", "converged", "time"]
+plots.Table(header, known := attempt("pitfall", pitfalls.KNOWN), ".0e")
+
+# %% [markdown]
+# These four show where eight digits end. A singular potential, or a jump along a line, is beyond a smooth basis: use
+# finite elements there.
+
+# %%
+plots.Table(header, hard := attempt("hard", pitfalls.HARD), ".0e")
 
 # %% [markdown]
 # ## Conclusion
@@ -238,8 +240,8 @@ plots.Table(
 # State the problem in your own units, call `rl.solve`, and read `errors` and `converged` before the eigenvalues.
 
 # %% tags=["nbval-check-output"]
+study.check("the first table is right to 1e-8", all(error < 1e-8 and converged for *_, error, _, converged, _ in known))
 study.check(
-    "each of these is converged and right to 1e-8",
-    max(errors.values()) < 1e-8 and all(run.converged for run in runs.values()),
+    "the second is covered or flagged", all(error <= bar or not converged for *_, error, bar, converged, _ in hard)
 )
 study.finish()

@@ -93,3 +93,18 @@ KNOWN: dict[str, Known] = {
     "anharmonic": cases.anharmonic(2, 6),
     "3-D cube": cases.cube(3, 4),
 }
+
+# Beyond eight digits, or beyond the method: the result must be right within its bars, or flagged.
+HARD: dict[str, Known] = {
+    "Coulomb": (rl.Problem(rl.Space(2), lambda x: -1 / x.norm(dim=1)), [-1, -1 / 9, -1 / 9, -1 / 9]),
+    "jump across a square": (
+        rl.Problem(
+            rl.Box([0, 0], [1, 1]),
+            diffusion=jump()[0].diffusion.function,
+            boundary=dict.fromkeys([(1, "lower"), (1, "upper")], "neumann"),
+        ),
+        np.array(jump()[1])[:1],
+    ),
+    "two deep wells": cases.double_well(2, 4, depth=10),
+    "well in 3-D": cases.anharmonic(3, 4),
+}

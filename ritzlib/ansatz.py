@@ -56,7 +56,7 @@ class DeepModes(WindowModes):
     def _features(self, y: Tensor, lengths: np.ndarray) -> Tensor:
         """s, (s² − 1)/2 and two pairs of waves, for s = (y − peak)/spread. A periodic axis has three harmonics."""
         rate = np.where(self.periodic, math.pi, 1 / self.spread)[:, None]
-        harmonics = np.where(self.periodic, np.c_[[1, 2, 3]], np.c_[[0, 0.6, 1.2]])[..., None]
+        harmonics = np.where(self.periodic[:, None], [1.0, 2.0, 3.0], [0.0, 0.6, 1.2]).T[..., None]
         s = (y.T.contiguous() - like(self.peak[:, None], y)) * like(rate, y)
         table = y.new_empty(3, 3, 2, *s.shape)
         value, slope, curvature = table

@@ -172,8 +172,8 @@ def audit(
         doubts.append(f"the error may be {errors.max() / scale:.0%} of the spectrum; raise boundary_penalty")
 
     # Löwdin's orthonormalisation moves the functions least. Modes that fell onto each other are only normalised.
-    masses, vectors = np.linalg.eigh(overlaps)
-    mixing = vectors / np.sqrt(masses) @ vectors.T if masses[0] > 0.01 else np.eye(k)
+    masses, axes = np.linalg.eigh(overlaps)
+    mixing = axes / np.sqrt(masses) @ axes.T if masses[0] > 0.01 else np.eye(k)
     modes.mixing.copy_(torch.from_numpy((mixing / (unit * lengths[:, None]))[:, order]))
     x, shares = sampler.interior(2**14)
     modes.mixing *= signs(domain.to_unit(x), shares, modes(x))

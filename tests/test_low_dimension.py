@@ -4,7 +4,7 @@ from math import pi
 
 import numpy as np
 import pytest
-from pitfalls import KNOWN, SECH, line
+from pitfalls import HARD, KNOWN, SECH, line
 from scipy import special
 
 import ritzlib as rl
@@ -26,9 +26,11 @@ def test_eight_digits_and_bars_that_cover(name):
 
 
 @quiet
-def test_a_singular_potential_is_right_or_flagged():
-    result = rl.solve(rl.Problem(rl.Space(2), lambda x: -1 / x.norm(dim=1)), 4, rl.Subspace(width=300, steps=0))
-    assert not result.converged or (abs(result.eigenvalues - [-1, -1 / 9, -1 / 9, -1 / 9]) <= result.errors).all()
+@pytest.mark.parametrize("name", HARD)
+def test_a_hard_problem_is_right_or_flagged(name):
+    problem, spectrum = HARD[name]
+    result = rl.solve(problem, len(spectrum), rl.Subspace(width=300, steps=0))
+    assert not result.converged or (abs(result.eigenvalues - spectrum) <= result.errors).all()
 
 
 def test_a_feature_between_the_nodes_is_flagged_and_a_slope_is_not():
