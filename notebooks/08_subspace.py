@@ -260,10 +260,10 @@ fig, ax = plt.subplots(figsize=(6.4, 5))
 for (group, names), marker in zip(groups.items(), plots.MARKERS):
     points = [np.concatenate([column[name] for name in names]) for column in (true, bars)]
     ax.loglog(*points, marker, markersize=4, alpha=0.6, label=group)
-span = np.array([1e-9, 1])
+span = np.array([1e-8, 10])
 ax.plot(span, span, "k-", linewidth=1, label="bar = true error")
 ax.plot(span, 30 * span, "k:", linewidth=1, label="bar = 30 × true error")
-ax.set(xlabel="true error / scale", ylabel="error bar / scale", xlim=(1e-9, 1), ylim=(1e-8, 10))
+ax.set(xlabel="true error / scale", ylabel="error bar / scale")
 ax.legend(loc="lower right")
 study.figure(fig, "subspace_calibration")
 
@@ -320,8 +320,10 @@ plots.Table(
 #
 # ## Conclusion
 #
-# One network and the trace of $M^{-1}K$ give all the modes. The residual estimator and points that follow the modes
-# do most to take the error from percents to parts in a million.
+# One network and the trace of $M^{-1}K$ give all the modes. Points that follow the modes are indispensable. The
+# residual estimator and the turn to normal modes buy the most after that; the turn helps only as far as the potential
+# nearly separates. The modes' own exponents and the spare modes hardly matter on this problem: they are for modes of
+# unlike shapes, and for a close level just above the $k$-th.
 
 # %% tags=["nbval-check-output"]
 study.check(
@@ -352,7 +354,7 @@ study.claim(
     all((ratio >= 1).mean() >= 0.95 and np.median(ratio) <= 30 for ratio in ratios.values()) and all(trusted),
 )
 study.check(
-    "the usual estimator and uniform points each cost more than a factor of ten",
-    min(lost["usual estimator"], lost["uniform points"]) > 10 * lost["everything"],
+    "uniform points, the usual estimator and the given axes each cost more than a factor of ten",
+    min(lost["uniform points"], lost["usual estimator"], lost["the given axes"]) > 10 * lost["everything"],
 )
 study.finish()

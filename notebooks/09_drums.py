@@ -97,11 +97,11 @@ for row, name in zip(axes, ("first drum", "second drum")):
     run, drum = runs[name], shapes[name].problem.domain
     u = np.where(drum.contains(x)[:, None], run.eigenfunctions(x), np.nan)
     for j, ax in enumerate(row):
-        ax.imshow(u[:, j].reshape(len(grid), -1), origin="lower", extent=(-3, 3, -3, 3), vmin=-0.7, vmax=0.7)
+        ax.imshow(u[:, j].reshape(len(grid), -1), origin="lower", extent=(-3, 3, -3, 3), vmin=-0.8, vmax=0.8)
         ax.fill(*drum.rings[0].T, fill=False, clip_on=False)
         ax.set(title=f"$\\lambda_{j + 1}$ = {run.eigenvalues[j]:.8f}", xlabel="$x_1$", ylabel="$x_2$")
         ax.label_outer()
-fig.colorbar(ax.images[0], ax=axes, shrink=0.6, label="$u$")
+fig.colorbar(ax.images[0], ax=axes, shrink=0.6, label="$u$", extend="both")
 study.figure(fig, "drums")
 
 # %% [markdown]
@@ -146,7 +146,7 @@ study.figure(fig, "corners_and_training")
 # %% [markdown]
 # ## Conclusion
 #
-# Eight digits take a second or two. They come from the corner terms and the direct solve, not from learning: the four
+# Eight digits take about a second or less. They come from the corner terms and the direct solve, not from learning: the four
 # shapes above met their tolerance with an untrained layer, which is a classical Rayleigh–Ritz method with a good basis.
 # Training improves a layer that may not grow, but growing is far cheaper. [Notebook 11](11_benchmarks.ipynb) sets these
 # times beside finite elements.

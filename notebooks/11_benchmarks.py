@@ -55,7 +55,8 @@ def draw(ax: plt.Axes, title: str, curves: dict[str, list[list[float]]]) -> None
 #
 # The peer is scikit-fem with quartic elements, on meshes graded toward each singular corner, and SciPy's `eigsh` with
 # shift 0. We try it on a grid of meshes and keep its best ones, which a user without the answer could not do.
-# `Subspace` gets only `tol`, and its time includes its error estimate. Each time is the best of three.
+# `Subspace` gets only `tol`, and its time includes its error estimate. Each time is the best of three. The curves
+# leave out a run that another of the same method beats in both time and error.
 
 
 # %%
@@ -79,16 +80,15 @@ ladders = study.size(
     {"Subspace": [1e-8, 1e-3, 1e-6, 1e-10], "scikit-fem": meshes}, {"Subspace": [1e-3], "scikit-fem": [(1, 2)]}
 )
 shapes = ["L-shape", "first drum"]
-flat = {
-    shape: {
-        solver: study.runs(
-            {f"benchmark_{shape[:5]}_{solver}": Measure(on_polygon, dict(shape=shape, solver=solver, ladder=ladder))},
-            timed=True,
-        ).popitem()[1]
+flat = {}
+for shape in shapes:
+    jobs = {
+        f"benchmark_{shape.replace(' ', '_')}_{solver}": Measure(
+            on_polygon, dict(shape=shape, solver=solver, ladder=ladder)
+        )
         for solver, ladder in ladders.items()
     }
-    for shape in shapes
-}
+    flat[shape] = dict(zip(ladders, study.runs(jobs, timed=True).values()))
 
 # %%
 fig, axes = plt.subplots(1, 2, figsize=(10, 3.8), sharex=True, sharey=True)
@@ -186,7 +186,7 @@ plots.Table(
 # ## The paper's problems: `Penalized`
 #
 # Both methods find three eigenvalues. `Penalized` has the penalties of notebooks 4 and 5, our CPU recipe, and its bias
-# correction; its longer run is the one in those notebooks.
+# correction; its longer run is the one in those notebooks, and its shorter one, of 500 steps, is far too short.
 
 
 # %%
@@ -288,8 +288,8 @@ plots.Table(
 #
 # | Your problem | Use | Why |
 # |:--|:--|:--|
-# | An interval, box, ball or simple polygon in 1 to 3 dimensions, smooth coefficients | `Subspace` or finite elements | About as fast; `Subspace` needs no mesh and gives error bars |
-# | Curved or intricate shapes, many corners or holes, jumps in 2-D or 3-D, hundreds of modes | finite elements | Their matrices are sparse; ours are dense, and our basis is smooth |
+# | An interval, rectangle, disk or simple polygon, with smooth coefficients | `Subspace` or finite elements | Elements are faster to about six digits, `Subspace` to eight; it needs no mesh and gives error bars |
+# | Curved or intricate shapes, many corners or holes, jumps in 2-D or 3-D, hundreds of modes | finite elements | Not timed here. Their matrices are sparse; ours are dense, and our basis is smooth |
 # | Many dimensions, and a potential that is a short sum of products with local coupling | DMRG | Faster and closer |
 # | 4 to 50 dimensions, and a potential that couples everything or is only a function to call | `Subspace` | Grids do not fit, and tensor ranks grow |
 # | Studying the paper | `Penalized` | Otherwise it is slower and less accurate |
@@ -302,8 +302,8 @@ longest = max(coupled["anharmonic"]["DMRG (block2)"])
 study.claim(
     "Against finite elements, to 1e-8",
     "no comparison",
-    f"{ratios[0]:.1f} times their time on the L-shape, {ratios[1]:.1f} on a drum",
-    "within twice their time",
+    f"{ratios[0]:.2f} times their time on the L-shape, {ratios[1]:.2f} on a drum",
+    "ahead" if max(ratios) < 1 else "within twice their time",
     max(ratios) <= 2,
 )
 study.claim(

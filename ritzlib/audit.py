@@ -102,15 +102,14 @@ def measure(
     problem: Problem, modes: ResidualModes, eps1: float, points: int, sampler: Sampler
 ) -> dict[str, np.ndarray]:
     """Each network's Rayleigh quotient and its parts, and the matrices K and M, relative to the domain's volume."""
-    size = min(points // BLOCKS, 4096)
-    blocks = []
-    for _ in range(points // size):
+    size, k = min(points // BLOCKS, 4096), len(modes.networks)
+    blocks = np.zeros((points // size, 2 * k + 3, k))  # at once, since small arrays kept on the way fragment the heap
+    for block in blocks:
         forms = _draw(problem, sampler, size, eps1)
         u, grad, on_wall = _networks(modes)(forms)
         parts = [forms.potential @ u**2, forms.penalty @ on_wall**2, forms.robin @ on_wall**2]
-        blocks.append(torch.cat([*forms.matrices(u, grad, on_wall), torch.stack(parts)]).cpu().numpy())
-    k = len(modes.networks)
-    K, M, parts_ = np.split(np.array(blocks), [k, 2 * k], axis=1)
+        block[:] = torch.cat([*forms.matrices(u, grad, on_wall), torch.stack(parts)]).cpu().numpy()
+    K, M, parts_ = np.split(blocks, [k, 2 * k], axis=1)
     energy, mass = np.einsum("bjj->bj", K), np.einsum("bjj->bj", M) + 1e-300
     quotients, (potential, wall, robin) = energy.sum(0) / mass.sum(0), parts_.sum(0) / mass.sum(0)
     noise = (energy - quotients * mass).std(0, ddof=1) / mass.mean(0) / np.sqrt(len(blocks))

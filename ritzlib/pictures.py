@@ -54,10 +54,18 @@ def _extent(result: Result) -> tuple[np.ndarray, np.ndarray]:
     """The box around the domain, or around the part of it in which the solver found the modes."""
     net, domain = result.modes, result.modes.domain
     lower, upper = domain.center - domain.half_widths, domain.center + domain.half_widths
-    if isinstance(net, WindowModes) and not isinstance(domain, Polygon):
-        origin, reach = np.array(net.config["origin"]), np.linalg.norm(net.config["axes"], axis=0)
-        return np.maximum(lower, origin - reach), np.minimum(upper, origin + reach)
-    return lower, upper
+    if not isinstance(net, WindowModes) or isinstance(domain, Polygon):
+        return lower, upper
+    origin, reach = np.array(net.config["origin"]), np.linalg.norm(net.config["axes"], axis=0)
+    lower, upper = np.maximum(lower, origin - reach), np.minimum(upper, origin + reach)
+    if domain.dim > 2 or (reach > 0.99 * domain.half_widths).all():
+        return lower, upper
+    # For eight digits the window reaches far beyond what the eye can see.
+    lines = np.linspace(lower, upper, 4000 if domain.dim == 1 else 100).T
+    x = np.stack(np.meshgrid(*lines), -1).reshape(-1, domain.dim)
+    u = abs(result.eigenfunctions(x))
+    seen = x[(u >= 3e-3 * u.max(0)).any(1)]
+    return np.maximum(lower, seen.min(0) - np.diff(lines)[:, 0]), np.minimum(upper, seen.max(0) + np.diff(lines)[:, 0])
 
 
 def _best_slice(result: Result, j: int, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:

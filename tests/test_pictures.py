@@ -31,6 +31,11 @@ def test_a_heat_map_is_masked_to_the_domain():
     assert image.mask[:55, 65:].all() and image.mask.mean() == pytest.approx(0.25, abs=0.01)
 
 
+def test_curves_on_a_huge_interval_show_the_part_where_the_modes_are():
+    (ax,) = panels(rl.solve(rl.Problem(rl.Box([-300], [300]), lambda x: x[:, 0] ** 2)).plot())
+    assert 3 < ax.get_xlim()[1] < 4
+
+
 def test_a_slice_shows_the_node_of_its_mode():
     problem = rl.Problem(rl.Box([0] * 4, [1, 1, 1, 2]))
     (ax,) = panels(rl.solve(problem, 2, rl.Subspace(steps=100, evaluation_points=4096)).plot(1))
