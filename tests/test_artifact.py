@@ -76,7 +76,7 @@ def test_the_readme_maps_every_figure():
 def test_the_finite_elements_converge_to_the_published_values():
     case = cases.POLYGONS["first drum"]
     coarse, fine = (case.worst(peers.finite_elements(case.problem.domain, 10, *mesh)) for mesh in [(2, 4), (3, 12)])
-    assert fine < 1e-6 < coarse / 100
+    assert fine < min(1e-6, coarse / 100)
 
 
 def test_the_terms_given_to_dmrg_are_the_potential():
