@@ -11,7 +11,7 @@ from .bars import assess
 from .domains import Ball, like
 from .estimate import Estimate
 from .forms import rayleigh_ritz
-from .hamiltonian import Applied, Operator
+from .hamiltonian import CHUNK, Applied, Operator
 from .jets import Products, cutoff, lowest_quanta
 from .sampling import BINS, Sampler
 from .soap import Soap
@@ -86,14 +86,15 @@ class Sampled:
     @torch.no_grad()
     def quotients(self, net: DeepModes) -> tuple[np.ndarray, np.ndarray]:
         """The modes' Rayleigh quotients on new points, and their standard errors."""
-        self.sampler.probabilities, batches, found = net.probabilities, self.operator.batches(net, 1024), []
-        for _ in range(16):
+        self.sampler.probabilities, batches, found = net.probabilities, self.operator.batches(net, 128), []
+        for _ in range(16 * CHUNK):
             batch = next(batches)
             matrices = self.operator.matrices(batch, self.operator.jets(net, batch))
             found.append(torch.stack([(net.mixing * (part @ net.mixing)).sum(0) for part in matrices]).numpy())
-        energies, masses = np.stack(found, 1)
+        # The batches of one chunk share their Sobol' shift, so only whole chunks are independent.
+        energies, masses = np.stack(found, 1).reshape(2, 16, CHUNK, -1).mean(2)
         quotients = energies.sum(0) / masses.sum(0)
-        return quotients, (energies - quotients * masses).std(0, ddof=1) / masses.mean(0) / len(found) ** 0.5
+        return quotients, (energies - quotients * masses).std(0, ddof=1) / masses.mean(0) / len(masses) ** 0.5
 
     def _network(self, **config: Any) -> DeepModes:
         generator = self.control.generator

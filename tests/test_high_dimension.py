@@ -11,8 +11,9 @@ import ritzlib as rl
 from ritzlib import cases, exact
 from ritzlib.hamiltonian import Operator
 from ritzlib.jets import Jet, cutoff
-from ritzlib.sampled import residual_loss
+from ritzlib.sampled import Sampled, residual_loss
 from ritzlib.sampling import Sampler
+from ritzlib.training import Control
 from ritzlib.window import Standard, Window
 
 pytestmark = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
@@ -164,6 +165,14 @@ def test_training_goes_on_from_a_saved_result(tmp_path):
     assert (start.eigenfunctions([[0.1] * 4]) == first.eigenfunctions([[0.1] * 4])).all()
     with pytest.raises(ValueError, match="start"):
         rl.solve(rl.Problem(CUBE), 3, start=start)
+
+
+def test_the_standard_errors_of_quotients_match_their_scatter():
+    problem, method = cases.ball(8, 9).problem, short(60)
+    net, standard = rl.solve(problem, 9, method).modes, Standard(problem, Window.whole(problem))
+    draws = (Sampled(standard, 9, method, 0, Control(torch.Generator().manual_seed(seed))) for seed in range(8))
+    quotients, noise = np.stack([draw.quotients(net) for draw in draws], 1)
+    assert np.sqrt(quotients.var(0, ddof=1).sum() / (noise**2).mean(0).sum()) == pytest.approx(1, abs=0.4)
 
 
 @pytest.mark.parametrize("case", [cases.anharmonic(4, 3), cases.POLYGONS["L-shape"]])
