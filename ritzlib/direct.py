@@ -9,20 +9,20 @@ import torch
 from scipy import linalg, spatial
 from torch import Tensor
 
-from .domains import like
+from .domains import Box, like
 from .estimate import Estimate
 from .forms import Forms, rayleigh_ritz
 from .layout import Layout
 from .networks import signs
-from .polygon import Polygon
-from .quadrature import Rule, rule
+from .quadrature import Rule, box_rule, rule
 from .sampling import Sampler
 from .sines import SineModes
 from .training import Control
 from .window import Standard
 
 EXTRA_NODES = 5  # on each line of a rule, beyond what the waves need
-MAX_WORK = 4e10  # nodes × units², for one solve
+WIDTH = 2000  # the most units, by default
+MAX_WORK = 4e10  # nodes × units², for one solve; a wider layer, or going on from a result, may take more
 
 
 class Direct:
@@ -34,14 +34,14 @@ class Direct:
         self.layout = Layout(problem, k + (2 if method.spare is None else method.spare))
         if not method.corners:
             self.layout.corners = []
-        # A polygon has no cutoff. It takes the paper's penalty, whose bias is about 2/ε₁ of the eigenvalue.
-        walled = isinstance(problem.domain, Polygon)
-        self.eps1 = walled * 10 * problem.domain.wall_shares().sum() / max(self.target, 1e-11)
+        # The penalty's bias is about 2/ε₁ of the eigenvalue.
+        self.eps1 = self.layout.penalised.any() * 10 * problem.domain.wall_shares().sum() / max(self.target, 1e-11)
         self.log: list[tuple[int, np.ndarray]] = []  # the units and the values of each solve
 
     def run(self, start: SineModes | None, may_grow: bool) -> Estimate:
-        method, k, best = self.method, self.k, None
+        method, k, best, levels = self.method, self.k, None, []
         level = 0 if start is None else start.config["level"]
+        work = MAX_WORK * max(1, method.width / WIDTH) ** 3 * (1 if start is None else 4)
         with self.control.stoppable():
             for _ in self.control.steps(0, 30, "growing", at_least=1):
                 net, grades = self.layout.network(level, method.width)
@@ -49,6 +49,9 @@ class Direct:
                     net.frequencies, net.phases = copy.deepcopy(start.frequencies), copy.deepcopy(start.phases)
                 nodes = self._rule(level, EXTRA_NODES)
                 estimate = self._assess(net, grades, nodes, level)
+                levels.append(estimate)
+                ahead = self._still_to_come(levels)
+                estimate.approximation = np.maximum(estimate.approximation, ahead - estimate.integration)
                 best = _better(best, estimate, k)
                 resolved = estimate.approximation[:k].max() < 1e-3 * estimate.scale(k)
                 cramped = estimate.leaks[:-1, :k].max(1) > 10 * estimate.approximation[:k].max()
@@ -56,23 +59,42 @@ class Direct:
                 if may_grow and resolved and bound and (cramped & estimate.cramped(k, self.target / 4)).any():
                     estimate.grow = estimate.cramped(k, self.target / 4)
                     return self._finish(estimate)
-                inner = (estimate.approximation + estimate.integration)[:k].max()
-                hopeless = self.layout.too_sharp or inner < estimate.leaks[:, :k].max() / 100
-                if estimate.meets(k, self.target) or hopeless:
+                if estimate.meets(k, self.target) or self._hopeless(estimate):
                     return self._finish(best)
                 growth = min(self.layout.size(level + 1), method.width) / len(grades)
-                if growth == 1 or len(nodes.x) * len(grades) ** 2 * growth**3 > MAX_WORK:
+                if growth == 1 or len(nodes.x) * len(grades) ** 2 * growth**3 > work:
                     break
                 level += 1
-            affordable = int(MAX_WORK / (2 * len(nodes.x) * len(grades) ** 2))
-            steps = min(20, affordable) if method.steps is None else method.steps
+            affordable = int(work / (2 * len(nodes.x) * len(grades) ** 2))
+            steps = min(20, affordable) * (affordable > 3) if method.steps is None else method.steps
             if steps and not self.control.interrupted:
-                best = _better(
-                    best, self._assess(self._train(copy.deepcopy(net), nodes, steps), grades, nodes, level), k
-                )
+                trained = self._assess(self._train(copy.deepcopy(net), nodes, steps), grades, nodes, level)
+                ahead -= (estimate.values - trained.values).clip(0) + trained.integration
+                trained.approximation = np.maximum(trained.approximation, ahead)
+                best = _better(best, trained, k)
         if best is None:
             raise KeyboardInterrupt
         return self._finish(best)
+
+    def _hopeless(self, estimate: Estimate) -> bool:
+        """Whether more units cannot help: the window is at fault, or a coefficient too singular for a large rule."""
+        approximation, integration = estimate.approximation[: self.k].max(), estimate.integration[: self.k].max()
+        singular = estimate.modes.config["units"] > 1000 and integration > max(
+            10 * approximation, estimate.scale(self.k) / 100
+        )
+        cut_short = approximation + integration < estimate.leaks[:, : self.k].max() / 100
+        return self.layout.too_sharp or singular or cut_short
+
+    def _still_to_come(self, levels: list[Estimate]) -> np.ndarray:
+        """Twice the rest of the geometric series of the changes from level to level.
+
+        This catches the slow convergence at a cusp or a jump, which one level alone does not show. The few, coarse
+        shells of frequencies under a Gaussian converge in fits, so there a fast fall is not believed.
+        """
+        changes = abs(np.diff([estimate.values for estimate in levels[-3:]], axis=0))
+        ratio = changes[1, : self.k].sum() / (changes[0, : self.k].sum() + 1e-300) if len(changes) == 2 else 0
+        ratio = np.clip(ratio, 0.15 * self.layout.sharpness.any(), 0.9)
+        return 2 * ratio / (1 - ratio) * changes[-1:].sum(0)
 
     @torch.no_grad()
     def quotients(self, net: SineModes) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +107,10 @@ class Direct:
         return forms.matrices(u, gradient.transpose(0, 1), *net.combined(forms.wall_x, A, order=0))
 
     def _rule(self, level: int, extra: int, finer: float = 1) -> Rule:
-        return rule(self.problem.domain, finer * self.layout.highest(level), extra + level // 2, self.layout.marks)
+        layout, domain, extra = self.layout, self.problem.domain, extra + level // 2
+        if isinstance(domain, Box) and domain.dim > 1:
+            return box_rule(finer * layout.band(level), extra, layout.stretches, layout.enclosed)
+        return rule(domain, finer * layout.highest(level), extra, layout.marks)
 
     def _forms(self, nodes: Rule) -> Forms:
         """Walls on which nothing is asked, or which the cutoff serves, are left out."""
@@ -198,7 +223,7 @@ class Direct:
     def _train(self, net: SineModes, nodes: Rule, steps: int) -> SineModes:
         """Descend the sum of the Ritz values. They are stationary in the last layer, so a step holds that fixed."""
         forms, best = self._forms(nodes), (math.inf, net)
-        free = like(~self.layout.periodic / self.problem.domain.half_widths, net.phases)
+        free = like(~(self.layout.periodic | self.layout.enclosed) / self.problem.domain.half_widths, net.phases)
         optimizer = torch.optim.Adam([net.frequencies], lr=0.1, eps=1e-30)
         for _ in self.control.steps(0, steps, "training"):
             (values,), _ = self._solve(net, forms, [len(net.phases)])

@@ -7,14 +7,17 @@ import numpy as np
 import shapely
 import torch
 
+from .domains import Box
 from .polygon import Polygon
 from .sines import Multiplier, SineModes
-from .window import Standard
+from .stretch import Stretch
+from .window import Cores, Standard
 
 # These set the sizes at which refinement starts. They were chosen for speed; the error estimate does not rest on them.
 PAD = 9  # lattice points on each axis beyond those of the domain's own Fourier lattice
 CORNER_ORDER = 12  # the highest power of r in a corner's expansion
-GAUSSIAN_SPACING = 0.35  # between the frequencies under a well's Gaussian, in units of 1/spread
+GAUSSIAN_SPACING = 0.38  # between the frequencies under a well's Gaussian, in units of 1/spread
+SMALL_HOLE = 0.2  # of a ball's radius
 
 
 class Corner(NamedTuple):
@@ -39,11 +42,14 @@ class Layout:
         self.periodic = problem.periodic[::2] if problem.periodic.any() else np.zeros(dim, bool)
         self.corners = _corners(problem) if isinstance(self.domain, Polygon) else []
         self.marks = _jumps(problem)[:, None] if dim == 1 else np.reshape([c.at for c in self.corners], (-1, dim))
-        # In one dimension waves alone are cheap enough for a narrow well.
-        spread = 2 * window.spread / (window.upper - window.lower)
-        sharpness = ((spread < 0.25) & ~self.periodic & (dim > 1)) / spread
-        self.sharpness = sharpness.clip(max=60 if dim == 2 else 14)  # beyond this a Gauss rule grows too large
-        self.too_sharp = bool((sharpness > 3 * self.sharpness).any())
+        # Between two artificial walls a mode has died away at both ends, so it is as good as periodic.
+        self.enclosed = np.zeros(dim, bool)
+        if dim > 1 and isinstance(self.domain, Box):
+            self.enclosed = window.artificial[::2] & window.artificial[1::2]
+        # The Dirichlet walls that take the paper's penalty. A polygon has no cutoff, and a small hole's bends too much.
+        self.penalised = problem.dirichlet & isinstance(self.domain, Polygon)
+        if 0 < getattr(self.domain, "hole", 0) < SMALL_HOLE:
+            self.penalised[1] = problem.dirichlet[1]
         # The frequencies that the wanted modes would reach in the bounding box, if it were as small as the domain.
         half = self.domain.half_widths
         filled = (math.exp(self.domain.log_volume) / (2 * half).prod()) ** (1 / dim)
@@ -52,51 +58,60 @@ class Layout:
         for axis in levels:
             sums = np.sort(np.add.outer(sums, axis - axis[0]).ravel())[:count]
         self.base = np.sqrt((sums[-1] + np.array([axis[0] for axis in levels])) / stiffness)
+        self.stretches, self.gain, self.sharpness, self.too_sharp = [Stretch()] * dim, np.ones(dim), 0 * half, False
+        if window.cores is not None and dim > 1:  # in one dimension plain waves are cheap enough for a narrow well
+            self._magnify(window.cores)
 
-    def band(self, level: int) -> np.ndarray:
+    def _magnify(self, cores: Cores) -> None:
+        """Stretch the axes along which the wells are narrow. In 3-D, a single well also gets a Gaussian."""
+        window, dim, plain = self.problem.window, self.domain.dim, self._unstretched(0)
+        inverse = np.linalg.inv(window.axes)
+        wells, radii = (cores.x - window.origin) @ inverse, np.linalg.norm(cores.radii @ inverse, axis=0)
+        narrowest = 1e-4 if isinstance(self.domain, Box) else (0.04, 0.12)[dim - 2]  # only a box's rule stretches too
+        self.too_sharp, radii = bool((radii < narrowest / 3).any()), radii.clip(narrowest)
+        # An oscillator's n-th state reaches √(2n + 1) times as far as its ground state, with waves that much shorter.
+        excited = np.sqrt(4 * self.base * self.domain.half_widths / math.pi)
+        near, far, band = (excited + 1) / radii, plain * np.where(self.enclosed, 0.3, 1), plain.copy()
+        for i in np.flatnonzero((radii < 0.3) & ~self.periodic):
+            self.stretches[i], band[i] = Stretch.around(wells[:, i], radii[i] * excited[i], near[i], far[i])
+        crowding = (band * self.domain.half_widths).prod() ** (1 / dim) / (65, 24)[dim - 2]  # 1 at about 1,500 units
+        self.gain = (band / plain / max(crowding, 1)).clip(1)
+        if dim == 3 and all(len(stretch.peaks) == 1 for stretch in self.stretches):
+            self.sharpness = 2**0.5 / radii * (radii / 0.2).clip(0.2, 1) ** 0.25  # wider, where the tails are long
+
+    def _unstretched(self, level: int) -> np.ndarray:
         margin = 10 if self.corners else 2.5
         margin = max([margin, *(min(20 / corner.free, 40) for corner in self.corners)])
         growth = (1.6, 1.25, 1.2)[self.domain.dim - 1] ** level
         widest = (self.base * self.domain.half_widths).max()
         return self.base + (margin + (widest + margin) * (growth - 1)) / self.domain.half_widths
 
-    def _under_gaussian(self, level: int) -> np.ndarray:
-        steps = 3 + self.base / 4 + level * (4 - self.domain.dim) / 1.3
-        return np.where(self.sharpness > 0, GAUSSIAN_SPACING * self.sharpness * steps, self.band(level))
+    def band(self, level: int) -> np.ndarray:
+        """The highest frequency on each axis, in t."""
+        return self.gain * self._unstretched(level)
 
     def highest(self, level: int) -> np.ndarray:
-        """The highest frequency on each axis that a rule must integrate."""
-        return np.maximum(self.band(level), (self._under_gaussian(level) + 1.8 * self.sharpness) * (self.sharpness > 0))
+        """The same in y, where it is greatest."""
+        return self.band(level) * [stretch.steepest for stretch in self.stretches]
 
-    def _waves(self, band: np.ndarray, pad: float | np.ndarray) -> np.ndarray:
-        """Rows (ω, phase, grade): a sine and a cosine for each point of half a lattice, within an ellipsoid.
-
-        The lattice is finer than the domain's own Fourier lattice, since the modes are not periodic on it.
-        """
-        counts = np.where(
-            self.periodic, np.maximum(band / math.pi, 2), band * self.domain.half_widths / math.pi + pad / 2
+    def _waves(self, band: np.ndarray, pad: float) -> np.ndarray:
+        """The lattice is finer than the domain's own Fourier lattice, unless the modes are periodic on that."""
+        closed, counts = self.periodic | self.enclosed, band * self.domain.half_widths / math.pi + pad / 2
+        return _lattice(
+            np.where(closed, np.maximum(band / math.pi, 2), counts), np.where(closed, math.pi, band / counts)
         )
-        indices = np.stack(np.meshgrid(*(np.arange(-int(n), int(n) + 1) for n in counts), indexing="ij"), -1)
-        indices = indices.reshape(-1, len(band))[indices[..., 0].size // 2 :]
-        grade = np.linalg.norm(indices / counts, axis=1)
-        rows = np.c_[indices * np.where(self.periodic, math.pi, band / counts), 0 * grade, grade][grade <= 1]
-        return np.vstack([rows + np.eye(len(band) + 2)[-2] * math.pi / 2, rows[1:]])
 
     def _families(self, level: int) -> list[tuple[Multiplier, list[np.ndarray]]]:
         """The multipliers, each with the waves of its terms."""
         domain, band, dim = self.domain, self.band(level), self.domain.dim
         pad = PAD - bool(self.corners) - 2 * (dim == 3) + level * (2 if dim == 2 else 0.5)
-        narrow = self.sharpness > 0
-        waves = self._waves(band, np.where(narrow & (dim == 3), 0, pad))
+        waves = self._waves(band * (0.55 if self.sharpness.any() else 1), pad)
         one: Multiplier = dict(kind="gaussian", peak=[0.0] * dim, precision=[0.0] * dim)
         families = [(one, [waves])]
-        if narrow.any():
-            peak, reach = self.problem.window.to_y(np.zeros(dim)), self._under_gaussian(level)
-            near = self._waves(
-                reach,
-                np.where(narrow, 2 * reach * (1 / (GAUSSIAN_SPACING * self.sharpness + ~narrow) - 1 / math.pi), pad),
-            )
-            families.append((dict(kind="gaussian", peak=peak.tolist(), precision=(self.sharpness**2).tolist()), [near]))
+        if self.sharpness.any():  # these units follow the core, so fewer plain waves will do
+            peak, slopes = zip(*((stretch.peaks[0], stretch.steepest) for stretch in self.stretches))
+            near = _lattice(3 + self.base / 4 + level / 1.3, GAUSSIAN_SPACING * self.sharpness / slopes)
+            families.append((dict(kind="gaussian", peak=peak, precision=(self.sharpness**2).tolist()), [near]))
         if dim == 1:
             families += [(dict(kind="radial", center=mark.tolist(), power=1), [waves]) for mark in self.marks]
         if getattr(domain, "hole", 0):
@@ -111,7 +126,7 @@ class Layout:
                 phase = (not corner.first_dirichlet) * math.pi / 2 - nu * corner.first
                 for even in range(int(max(limit - nu, 0) / 2) + 1):
                     # Where the cut meets the domain again, as across a hole, the function must have faded away.
-                    fade = max(0.012 * self.band(0).min() ** 2, (22 + 1.5 * (nu + 2 * even)) / corner.free**2)
+                    fade = max(0.012 * self._unstretched(0).min() ** 2, (22 + 1.5 * (nu + 2 * even)) / corner.free**2)
                     # For the Laplacian these functions are the whole expansion. Otherwise waves supply its other terms.
                     rich = even == 0 and nu < limit / 3 and not plain
                     some = self._waves(band / 8, 2 + level / 2) if rich else waves[:1].copy()
@@ -132,13 +147,12 @@ class Layout:
         rows = np.vstack([np.c_[some, np.full(len(some), family)] for family, some in enumerate(waves)])
         rows = rows[rows[:, -2].argsort(kind="stable")[:width]]
         problem, window = self.problem, self.problem.window
+        cut_off = problem.dirichlet & ~window.artificial & ~self.penalised
         net = SineModes(
             problem.original.domain,
             **dict(origin=window.origin.tolist(), axes=window.axes.tolist(), hole=getattr(self.domain, "hole", None)),
-            **dict(
-                dirichlet=[] if isinstance(self.domain, Polygon) else (problem.dirichlet & ~window.artificial).tolist(),
-                level=level,
-            ),
+            **dict(dirichlet=[] if isinstance(self.domain, Polygon) else cut_off.tolist(), level=level),
+            stretches=self.stretches if any(stretch.peaks for stretch in self.stretches) else [],
             **dict(multipliers=list(multipliers), units=len(rows), count=self.count),
         )
         with torch.no_grad():
@@ -149,6 +163,15 @@ class Layout:
             ):
                 tensor.copy_(torch.from_numpy(columns))
         return net, rows[:, -2] / rows[-1, -2]
+
+
+def _lattice(counts: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """Rows (ω, phase, grade): a sine and a cosine for each point of half a lattice, within an ellipsoid."""
+    indices = np.stack(np.meshgrid(*(np.arange(-int(n), int(n) + 1) for n in counts), indexing="ij"), -1)
+    indices = indices.reshape(-1, len(counts))[indices[..., 0].size // 2 :]
+    grade = np.linalg.norm(indices / counts, axis=1)
+    rows = np.c_[indices * spacing, 0 * grade, grade][grade <= 1]
+    return np.vstack([rows + np.eye(len(counts) + 2)[-2] * math.pi / 2, rows[1:]])
 
 
 def _corners(problem: Standard) -> list[Corner]:

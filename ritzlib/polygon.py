@@ -59,7 +59,7 @@ class Polygon(Domain):
         return {"vertices": outer, "holes": holes}
 
     def contains(self, x: np.ndarray) -> np.ndarray:
-        return shapely.dwithin(self.region, shapely.points(x), SLACK * self.half_widths.min())
+        return shapely.contains_xy(self.region.buffer(SLACK * self.half_widths.min()), x)
 
     def chart(self, t: Tensor) -> tuple[Tensor, Tensor]:
         a, b, c = like(self.triangles, t)[_pick(self.areas, t[:, 0])[0]].unbind(1)

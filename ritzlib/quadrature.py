@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .domains import Ball, Box, Domain, Walls
 from .polygon import Polygon
+from .stretch import Stretch
 
 Nodes = tuple[np.ndarray, np.ndarray]
 
@@ -38,9 +39,26 @@ def rule(domain: Domain, band: np.ndarray, extra: int, marks: np.ndarray) -> Rul
         x, weights, walls = _ball(domain, band.max(), extra)
     else:
         assert isinstance(domain, Box)
+        return box_rule(band, extra, [Stretch()] * domain.dim, np.zeros(domain.dim, bool))
+    return _relative(x, weights, walls, math.exp(domain.log_volume))
+
+
+def box_rule(band: np.ndarray, extra: int, stretches: list[Stretch], enclosed: np.ndarray) -> Rule:
+    """As `rule`, for waves in stretched coordinates.
+
+    Along an `enclosed` axis the integrand dies away at both ends, so the midpoint rule needs 2/π of Gauss's nodes.
+    """
+    lines = []
+    for omega, stretch, closed in zip(band, stretches, enclosed):
         # With even counts no node lies at the centre, where a potential may be singular.
-        x, weights, walls = _box([_gauss(2 * math.ceil((omega + extra) / 2), -1, 1) for omega in band])
-    volume = math.exp(domain.log_volume)
+        n = 2 * math.ceil((omega * (0.7 if closed else 1) + extra) / 2)
+        t, weights = ((2 * np.arange(n) + 1) / n - 1, np.full(n, 2 / n)) if closed else _gauss(n, -1, 1)
+        y = stretch.inverse(t) if stretch.peaks else t
+        lines.append((y, weights / stretch(y)[1]))
+    return _relative(*_box(lines), 2 ** len(lines))
+
+
+def _relative(x: np.ndarray, weights: np.ndarray, walls: list, volume: float) -> Rule:
     points, areas, normals, sides = (torch.from_numpy(np.concatenate(column)) for column in zip(*walls))
     return Rule(torch.from_numpy(x), torch.from_numpy(weights / volume), Walls(points, areas / volume, normals, sides))
 

@@ -1,6 +1,7 @@
-"""The network for one to three dimensions: one layer of units sin(ω·y + b), each times a fixed multiplier.
+"""The network for one to three dimensions: one layer of units sin(ω·t + b), each times a fixed multiplier.
 
 A multiplier carries what waves follow badly: a corner's singularity, a hole's pole, a kink, or a well's Gaussian.
+Each t_i is y_i, or a `Stretch` of it.
 """
 
 import math
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from .domains import Domain, like
 from .jets import Jet, cutoff
 from .networks import WindowModes
+from .stretch import Stretch
 
 # The name of a function below as "kind", and its arguments. It gives one multiplier, or at a corner one for each ν.
 Multiplier = dict[str, Any]
@@ -53,7 +55,7 @@ KINDS: dict[str, Any] = {kind.__name__: kind for kind in (gaussian, radial, corn
 
 
 class SineModes(WindowModes):
-    """The settings: `multipliers`, the numbers of `units` and modes (`count`), and the `level` of refinement."""
+    """The settings: `multipliers`, any `stretches`, the numbers of `units` and modes (`count`), and the `level`."""
 
     family: Tensor  # each unit's multiplier
     mixing: Tensor
@@ -75,12 +77,17 @@ class SineModes(WindowModes):
         c, pull, bend = cutoff(self.shape, self.dirichlet, y, A)
         return jet.times(Jet(c[:, None], (c[:, None] * pull @ root).T[..., None], (c * bend)[:, None]))
 
+    def _stretched(self, y: Tensor) -> tuple[Tensor, ...]:
+        """t, t' and t''. Without a stretch, one row of derivatives serves all points."""
+        if not self.config.get("stretches"):
+            return y, torch.ones_like(y[:1]), torch.zeros_like(y[:1])
+        axes = [Stretch(*stretch)(along) for stretch, along in zip(self.config["stretches"], y.numpy().T)]
+        return torch.from_numpy(np.stack(axes, 2)).unbind()
+
     def units(self, y: Tensor, multipliers: Jet, A: np.ndarray, order: int) -> list[Tensor]:
         """The units' values, then their gradients and Laplacians up to `order`, as in a `Jet`."""
-        angle, omega = (
-            torch.addmm(self.phases, y, self.frequencies.T),
-            (self.frequencies @ like(np.linalg.cholesky(A), y)).T,
-        )
+        t, slope, curvature = self._stretched(y)
+        angle = torch.addmm(self.phases, t, self.frequencies.T)
 
         def by_unit(part: Tensor) -> Tensor:
             return part.gather(-1, self.family.expand(*part.shape[:-1], -1))  # four times as fast as indexing
@@ -89,10 +96,12 @@ class SineModes(WindowModes):
         parts = [m * sin]
         if order >= 1:
             cos, dm = angle.cos(), by_unit(multipliers.gradient)
-            parts.append(torch.addcmul(dm * sin, m * cos, omega[:, None]))
+            omega = like(np.linalg.cholesky(A).T[:, None], y) * slope @ self.frequencies.T
+            parts.append(torch.addcmul(dm * sin, m * cos, omega))
         if order >= 2:
             curved = by_unit(multipliers.laplacian) * sin - parts[0] * omega.square().sum(0)
-            parts.append(curved + 2 * cos * (dm * omega[:, None]).sum(0))
+            chirp = curvature * like(A.diagonal(), y) @ self.frequencies.T
+            parts.append(curved + cos * (2 * (dm * omega).sum(0) + m * chirp))
         return parts
 
     def combined(self, y: Tensor, A: np.ndarray, order: int) -> list[Tensor]:

@@ -10,7 +10,7 @@ import torch
 
 from . import checks
 from .ansatz import DeepModes
-from .direct import Direct
+from .direct import WIDTH, Direct
 from .estimate import Estimate
 from .networks import WindowModes
 from .problem import Problem
@@ -71,7 +71,7 @@ class Subspace:
     def sized_for(self, dim: int, k: int) -> "Subspace":
         """These settings, with the open sizes filled in."""
         if dim <= DIRECT:
-            return replace(self, width=self.width or 2000)
+            return replace(self, width=self.width or WIDTH)
         affordable = int(np.clip(round(4e6 / (dim * (50 + max(k, dim))), -2), 1000, 4000))  # under a minute on a core
         return replace(self, steps=affordable if self.steps is None else self.steps, width=self.width or 48)
 

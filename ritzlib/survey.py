@@ -5,14 +5,17 @@ decays like exp(−∫ √((w − Eρ)/A)). Lines through the well give the wind
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import shapely
 import torch
 
-from .domains import Ball, Box, Space
+from .domains import Ball, Box, Domain, Space
+from .polygon import Polygon
 from .problem import Problem
-from .window import Window
+from .window import Cores, Window
 
 RADII = np.geomspace(1e-15, 1e15, 1400)
 HUGE = 1e100
@@ -95,11 +98,11 @@ class Line:
     def action(self, energy: float) -> float:
         return float(self.path @ np.sqrt((energy - self.V).clip(0)))
 
-    def level(self, n: float) -> float:
+    def level(self, n: float, action: Callable[[float], float] | None = None) -> float:
         low, high = np.arcsinh(np.array([self.bottom, min(self.top, HUGE)]) * HUGE)  # bisect through all magnitudes
         for _ in range(50):
-            action = self.action(math.sinh(middle := (low + high) / 2) / HUGE)
-            low, high = (middle, high) if action < math.pi * (n + 0.5) else (low, middle)
+            phase = (action or self.action)(math.sinh(middle := (low + high) / 2) / HUGE)
+            low, high = (middle, high) if phase < math.pi * (n + 0.5) else (low, middle)
         return math.sinh(low) / HUGE
 
     def bound(self, energy: float) -> float:
@@ -119,6 +122,17 @@ class Line:
         cell = np.gradient(self.t)[weights.argmax()]
         return mean, max(cell, math.sqrt(2 * weights @ (self.t - mean) ** 2 / weights.sum()))
 
+    def cores(self) -> tuple[np.ndarray, float]:
+        """The middles of the intervals that the deepest well's ground energy allows, and that well's radius."""
+
+        def deepest(energy: float) -> np.ndarray:
+            labels = (energy <= self.V).cumsum()
+            return labels == labels[self.V.argmin()]
+
+        ground = self.bound(self.level(0, lambda E: self.path * deepest(E) @ np.sqrt((E - self.V).clip(0))))
+        ends = np.flatnonzero(np.diff(np.r_[False, ground > self.V, False])).reshape(-1, 2).clip(max=len(self.t) - 1)
+        return self.t[ends].mean(1), np.ptp(self.t[deepest(ground)]) / 2 if len(ends) else HUGE
+
     def extent(self, energy: float, decay: float) -> tuple[float, float]:
         """Where a mode of this energy has fallen to exp(−decay)."""
         energy = self.bound(energy)
@@ -133,8 +147,7 @@ class Line:
 def survey(problem: Problem, k: int, decay: float, rotate: bool = True) -> Window:
     """A window at whose artificial walls the lowest k modes should have fallen to exp(−decay)."""
     domain = problem.domain
-    roomy = isinstance(domain, Box) or isinstance(domain, Ball) and not domain.hole
-    if not isinstance(domain, Space) and (problem.potential.function is None or not roomy):
+    if not isinstance(domain, Space) and problem.potential.function is None:
         return Window.whole(problem)
     with np.errstate(all="ignore"):
         window = _around_the_well(Landscape(problem), k, decay, rotate)
@@ -143,11 +156,19 @@ def survey(problem: Problem, k: int, decay: float, rotate: bool = True) -> Windo
         lower, upper = np.where(kept[:, 0], -np.inf, window.lower), np.where(kept[:, 1], np.inf, window.upper)
         lower, upper = np.maximum(lower, domain.lower - window.center), np.minimum(upper, domain.upper - window.center)
         return window.between(domain, lower, upper)
-    if isinstance(domain, Ball):
-        farthest = min(domain.dim, 3) ** 0.5 * np.maximum(-window.lower, window.upper).max()
-        if farthest + np.linalg.norm(window.center - domain.center) > domain.radius or problem.alpha.min() < 0:
-            return Window.whole(problem)
-    return window
+    if isinstance(domain, Space) or _fits(window, domain) and problem.alpha.min() >= 0:
+        return window
+    return Window.whole(problem, window.cores)
+
+
+def _fits(window: Window, domain: Domain) -> bool:
+    """Whether the window lies within a polygon or a ball. In high dimension no mode comes near its corners."""
+    if isinstance(domain, Polygon):
+        return domain.region.covers(shapely.box(*window.center + window.lower, *window.center + window.upper))
+    assert isinstance(domain, Ball)
+    farthest = min(domain.dim, 3) ** 0.5 * np.maximum(-window.lower, window.upper).max()
+    offset = np.linalg.norm(window.center - domain.center)
+    return bool(offset + farthest <= domain.radius and (not domain.hole or offset - farthest >= domain.inner_radius))
 
 
 def _around_the_well(land: Landscape, k: int, decay: float, rotate: bool) -> Window:
@@ -207,4 +228,8 @@ def _around_the_well(land: Landscape, k: int, decay: float, rotate: bool) -> Win
             lower, upper = np.minimum(lower, well - margin), np.maximum(upper, well + margin)
     ones = np.ones(dim)
     window = Window(Box(-ones, ones), center, frame, lower, upper, np.ones(2 * dim, dtype=bool), spread)
-    return replace(window, wells=np.c_[z, rise][low], threshold=float(threshold), reach=float(max(reach, 1)))
+    middles, halves = zip(*(line.cores() for line in lines))
+    on_lines = [center + np.outer(along, axis) for along, axis in zip(middles, frame)]
+    cores = Cores(np.vstack([minima[low], *on_lines]), np.array(halves)[:, None] * frame)
+    wells = np.c_[z, rise][low]
+    return replace(window, wells=wells, threshold=float(threshold), reach=float(max(reach, 1)), cores=cores)

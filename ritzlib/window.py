@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +14,13 @@ from .problem import Coefficient, Problem
 from .sampling import Sampler
 
 RIM = 0.15  # the outer share of a half-width, in which modes must have died away
+
+
+class Cores(NamedTuple):
+    """Where the ground state of each low well lies: around the rows of `x`, by about the rows of `radii`."""
+
+    x: np.ndarray
+    radii: np.ndarray
 
 
 @dataclass
@@ -34,12 +42,13 @@ class Window:
     wells: np.ndarray = field(default_factory=lambda: np.zeros((0, 1)))
     threshold: float = math.inf
     reach: float = math.inf
+    cores: Cores | None = None
 
     @classmethod
-    def whole(cls, problem: Problem) -> "Window":
+    def whole(cls, problem: Problem, cores: Cores | None = None) -> "Window":
         shape, center, frame = problem.domain.standard(problem.matrix)
         ones = np.ones(shape.dim)
-        return cls(shape, center, frame, -ones, ones, np.zeros(len(shape.sides), bool), np.inf * ones)
+        return cls(shape, center, frame, -ones, ones, np.zeros(len(shape.sides), bool), np.inf * ones, cores=cores)
 
     @property
     def origin(self) -> np.ndarray:
@@ -56,14 +65,14 @@ class Window:
     def grown(self, problem: Problem, sides: np.ndarray) -> "Window":
         """The window with some artificial sides moved outward, as far as the domain allows."""
         if problem.domain.sides and not isinstance(problem.domain, Box):
-            return Window.whole(problem)
+            return Window.whole(problem, self.cores)
         ends = np.stack([self.lower, self.upper], 1)
         ends += sides.reshape(-1, 2) * np.outer(self.upper - self.lower, [-0.3, 0.3])
         return self.between(problem.domain, ends[:, 0], ends[:, 1])
 
     def moved_to(self, problem: Problem, origin: np.ndarray, axes: np.ndarray) -> "Window":
         """What is known of the potential, in the window x = origin + y @ axes of an earlier result."""
-        whole = Window.whole(problem) if problem.domain.sides else None
+        whole = Window.whole(problem, self.cores) if problem.domain.sides else None
         if whole and np.allclose(whole.axes, axes, rtol=1e-12, atol=0):
             return whole
         half = np.linalg.norm(axes, axis=1)
@@ -142,7 +151,7 @@ class Standard(Problem):
         steps = like(2e-4 * np.eye(y.shape[1]), y)[:, None]
         ahead, behind = y + steps, y - steps
         if isinstance(self.domain, Box):
-            ahead, behind = ahead.clamp(max=1), behind.clamp(min=-1)
+            ahead, behind = ahead.clamp(max=1 - 1e-12), behind.clamp(min=1e-12 - 1)
         here = self.diffusion(y)
         forth, back = (
             ((self.diffusion(end.flatten(0, 1)).view(-1, len(y)) - here) / (end - y).sum(2)).nan_to_num(0).T
