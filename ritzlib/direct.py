@@ -29,7 +29,7 @@ class Direct:
     """One attempt in one window. The layer grows while it may, which is cheaper than training; then it trains."""
 
     def __init__(self, problem: Standard, k: int, method: Any, target: float, control: Control) -> None:
-        self.target = target
+        self.target, self.variable = target, any(c.function for c in problem.coefficients)
         self.problem, self.k, self.method, self.control = problem, k, method, control
         self.layout = Layout(problem, k + (2 if method.spare is None else method.spare))
         if not method.corners:
@@ -49,6 +49,10 @@ class Direct:
                     net.frequencies, net.phases = copy.deepcopy(start.frequencies), copy.deepcopy(start.phases)
                 nodes = self._rule(level, EXTRA_NODES)
                 estimate = self._assess(net, grades, nodes, level)
+                if self.variable and estimate.meets(k, self.target):  # at a kink, two rules can agree by chance
+                    estimate.integration = np.maximum(
+                        estimate.integration, 2 * abs(self.quotients(net)[0] - estimate.values)
+                    )
                 levels.append(estimate)
                 ahead = self._still_to_come(levels)
                 estimate.approximation = np.maximum(estimate.approximation, ahead - estimate.integration)
@@ -99,7 +103,8 @@ class Direct:
     @torch.no_grad()
     def quotients(self, net: SineModes) -> tuple[np.ndarray, np.ndarray]:
         """The modes' Rayleigh quotients on a third rule, which has no noise."""
-        K, M = self._matrices(net, self._forms(self._rule(net.config["level"], EXTRA_NODES + 5, finer=1.12)))
+        finer = 1.12 if not self.variable else 1.7 if self.problem.domain.dim < 3 else 1.3
+        K, M = self._matrices(net, self._forms(self._rule(net.config["level"], EXTRA_NODES + 5, finer)))
         return (K.diagonal() / M.diagonal()).numpy(), np.zeros(len(K))
 
     def _matrices(self, net: SineModes, forms: Forms) -> tuple[Tensor, Tensor]:
@@ -204,7 +209,7 @@ class Direct:
             ..., None
         ]
         image = (forms.potential[:, None] - forms.mass[:, None] * ritz) * u - forms.diffusion[:, None] * laplacian
-        residuals = ((image - (drift * gradient).sum(0)) ** 2 / forms.mass[:, None]).sum(0).sqrt().numpy()
+        squares = (image - (drift * gradient).sum(0)) ** 2 / forms.mass[:, None]
 
         values, bias = ritz.numpy() + floor, (forms.penalty @ on_wall**2).numpy()
         with np.errstate(all="ignore"):
@@ -212,13 +217,25 @@ class Direct:
             ratio = np.nan_to_num(last[: self.k].sum() / before[: self.k].sum(), nan=0.9).clip(0, 0.95)
         last = np.maximum(last, last[: self.k].mean())  # one mode may stand still by chance
         approximation = last * max(1, 3 * ratio / (1 - ratio)) + 2 * rounding + 2 * bias
-        approximation += 0.1 * residuals**2 / (self.layout.highest(level) ** 2 @ A.diagonal())
+        approximation += self._from_residual(squares, forms, ritz, level)
         difference = abs(values + rounding - fine)
         integration = 2 * difference + difference[: self.k].mean() + 1e-13 * abs(values).max()
         self.log = self.log or [(sizes[2], coarse[: self.k]), (sizes[1], middle[: self.k])]
         self.log.append((len(grades), values[: self.k]))
         leaks = problem.leaks(forms.x, check.weights[:, None] * u**2).numpy()
-        return Estimate(net, values, approximation, integration, residuals, leaks, len(check.x))
+        return Estimate(net, values, approximation, integration, squares.sum(0).sqrt().numpy(), leaks, len(check.x))
+
+    def _from_residual(self, squares: Tensor, forms: Forms, ritz: Tensor, level: int) -> np.ndarray:
+        """∫ residual²/E, where E is the local energy, above the mode's own, of the slowest wave that the layer lacks.
+
+        With variable coefficients this is about the error itself. With constant ones the residual lies along the walls,
+        where the layer is far finer than its frequencies.
+        """
+        slopes = np.stack([stretch(y)[1] for stretch, y in zip(self.layout.stretches, forms.x.numpy().T)], 1)
+        slowest = torch.from_numpy(((slopes * self.layout.band(level)) ** 2 * self.problem.matrix.diagonal()).min(1))
+        kinetic = (slowest * forms.diffusion / forms.mass).clamp_min(ritz[-1] - ritz[0])
+        energy = kinetic[:, None] + ((forms.potential / forms.mass)[:, None] - ritz).clamp_min(0)
+        return (2 if self.variable else 0.05) * (squares / energy).sum(0).numpy()
 
     def _train(self, net: SineModes, nodes: Rule, steps: int) -> SineModes:
         """Descend the sum of the Ritz values. They are stationary in the last layer, so a step holds that fixed."""
@@ -243,7 +260,7 @@ class Direct:
         estimate.history = {"step": np.arange(len(units)), "units": units, "eigenvalues": values}
         if self.layout.too_sharp:
             estimate.doubts.append("the potential's well is too narrow, beside the reach of the modes, to resolve")
-        elif self.problem.domain.dim > 1 and any(c.function for c in self.problem.coefficients):
+        elif self.problem.domain.dim > 1 and self.variable:
             where = self._unseen_feature(self._rule(estimate.modes.config["level"], EXTRA_NODES).x)
             estimate.doubts += [
                 f"a coefficient has a feature near x = {x} that is too narrow to resolve" for x in where

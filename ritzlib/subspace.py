@@ -126,7 +126,8 @@ class Subspace:
             list(estimate.doubts),
             [],
         )
-        walls, filling = unit * estimate.leaks[:-1, :k].sum(0).max(), unit * estimate.leaks[-1, :k].max()
+        leak = unit * max(estimate.leaks[:-1, :k].sum(0).max(), estimate.leaks[-1, :k].max())
+        unresolved = unit * (estimate.approximation + estimate.integration)[:k].max()  # such modes leak by themselves
         if interrupted:
             doubts.insert(0, "training was interrupted")
         if window.reach < math.inf:
@@ -139,7 +140,7 @@ class Subspace:
                 f"the potential binds only {bound} of the k = {k} states that were asked for, as far as can be told: "
                 f"the others are not below {window.threshold + 0:.6g}, its height far out or at its barrier"
             )
-        elif max(walls, filling) > min(allowed, 1e-4 * scale):
+        elif leak > min(allowed, 1e-4 * scale) and not unresolved > max(leak, allowed):
             doubts.append("the levels depend on how far out the solver looks: a mode is weakly bound, or not at all")
         elif not errors[:k].max() <= allowed:
             doubts.append(

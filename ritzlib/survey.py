@@ -83,12 +83,18 @@ class Landscape:
 
 
 class Line:
-    """The one-dimensional problem along center + t · direction, whose diffusion is `stiffness`."""
+    """The one-dimensional problem along center + t · direction, whose diffusion is `stiffness`.
 
-    def __init__(self, land: Landscape, center: np.ndarray, direction: np.ndarray, stiffness: float) -> None:
+    Beyond the `horizon` it sees no dips: a valley that the line crosses at a shallow angle would pass for a wide well.
+    """
+
+    def __init__(
+        self, land: Landscape, center: np.ndarray, direction: np.ndarray, stiffness: float, horizon: float
+    ) -> None:
         size = 2 * land.domain.half_widths.max()
         radii = RADII if size == np.inf else np.union1d(RADII[size > RADII], np.linspace(0, size, 2001)[1:])
-        (back, forth), _ = land.rays(center, np.stack([-direction, direction]), radii)
+        back, forth = V = land.rays(center, np.stack([-direction, direction]), radii)[0]
+        V[:, radii > horizon] = np.maximum.accumulate(V[:, radii > horizon], 1)
         self.t, self.V = np.r_[-radii[::-1], radii], np.r_[back[::-1], forth]
         a = np.nan_to_num(land.values(center + self.t[:, None] * direction)[1], nan=1)
         self.path = np.gradient(self.t) / np.sqrt(stiffness * a)
@@ -180,18 +186,22 @@ def _around_the_well(land: Landscape, k: int, decay: float, rotate: bool) -> Win
     V, _ = land.rays(domain.center, directions @ frame, radii)
     ray, index = np.unravel_index(V.argmin(), V.shape)
     center = domain.center + (index < len(radii) - 1) * radii[index] * directions[ray] @ frame
+    first, first_depth = center, V.min()
     if np.ptp(V) == 0 and V.min() == HUGE:
         land.problem.potential(torch.from_numpy(center[None]))  # nowhere finite: let the coefficient say so
 
+    horizon, turns = math.inf, dim > 1 and rotate and isinstance(domain, Space)
     for attempt in range(2):
         for sweep in range(4):
             lines, spread = [], np.ones(dim)
             for i in range(dim):
-                lines.append(Line(land, center, frame[i], stiffness[i]))
+                lines.append(Line(land, center, frame[i], stiffness[i], horizon))
                 shift, spread[i] = lines[i].peak()
                 center = center + (sweep < 3) * shift * frame[i]
-            if sweep in (0, 1) and dim > 1 and rotate and isinstance(domain, Space):
-                frame = land.normal_modes(center, frame, spread)
+            if sweep in (0, 1) and turns:
+                turned = land.normal_modes(center, frame, spread)
+                frame, horizon = turned, horizon if turned is frame else 20 * spread.max()
+        zero_point = max(line.ground - line.bottom for line in lines)
         steps, radii = spread[:, None] * frame, np.geomspace(0.05, 1e6, 600 if dim <= 3 else 200)
         V, barriers = land.rays(center, directions @ steps, radii)
         reach = 0.7 * barriers.min()
@@ -202,9 +212,10 @@ def _around_the_well(land: Landscape, k: int, decay: float, rotate: bool) -> Win
         starts = np.vstack([starts, directions[-24:] * np.geomspace(2, 40, len(directions[-24:]))[:, None]])
         starts = starts[domain.contains(center + starts @ steps) & (np.linalg.norm(starts, axis=1) < reach)]
         minima, depths = land.descend(center + starts @ steps, steps) if len(starts) else (center[None], V[:1, 0])
+        if first_depth < depths.min() - zero_point:  # the lines have led away, along a valley
+            minima, depths = np.vstack([minima, first]), np.r_[depths, first_depth]
         z = (minima - center) @ np.linalg.inv(frame)
         depths[np.linalg.norm(z / spread, axis=1) > reach] = HUGE
-        zero_point = max(line.ground - line.bottom for line in lines)
         if attempt or depths.min() > min(line.bottom for line in lines) - 2 * zero_point:
             break
         center = minima[depths.argmin()]
@@ -228,8 +239,24 @@ def _around_the_well(land: Landscape, k: int, decay: float, rotate: bool) -> Win
             lower, upper = np.minimum(lower, well - margin), np.maximum(upper, well + margin)
     ones = np.ones(dim)
     window = Window(Box(-ones, ones), center, frame, lower, upper, np.ones(2 * dim, dtype=bool), spread)
-    middles, halves = zip(*(line.cores() for line in lines))
-    on_lines = [center + np.outer(along, axis) for along, axis in zip(middles, frame)]
-    cores = Cores(np.vstack([minima[low], *on_lines]), np.array(halves)[:, None] * frame)
+    cores = _cores(land, lines, center, frame, z[low], z[depths.argmin()], zero_point)
     wells = np.c_[z, rise][low]
     return replace(window, wells=wells, threshold=float(threshold), reach=float(max(reach, 1)), cores=cores)
+
+
+def _cores(
+    land: Landscape,
+    lines: list[Line],
+    center: np.ndarray,
+    frame: np.ndarray,
+    minima: np.ndarray,
+    deepest: np.ndarray,
+    zero_point: float,
+) -> Cores:
+    """The wells on the lines, and those of the `minima`, given in z, that are more than a point in a level valley."""
+    middles, halves = zip(*(line.cores() for line in lines))
+    radii = np.array(halves)[:, None] * frame
+    V = land.values((center + minima @ frame)[:, None] + np.vstack([0 * center, radii, -radii]))[0]
+    z = [minima[~(V[:, 1:] < V[:, :1] + 0.01 * zero_point).any(1)]]
+    z += [np.where(np.arange(len(lines)) == i, along[:, None], deepest) for i, along in enumerate(middles)]
+    return Cores(center + np.vstack([*z, deepest[None][: not any(map(len, z))]]) @ frame, radii)
