@@ -33,8 +33,11 @@ class Inputs(NamedTuple):
 
 
 class DeepModes(WindowModes):
-    """The settings: the `periodic` axes, the ground state's
-    `peak` and `spread` on each axis, the `quanta` of the product states, `width`, `count` of modes and `own_exponents`.
+    """The settings: the `periodic` axes, the ground state's `peak` and `spread` on each axis, the `quanta` of the
+    product states, `width`, `count` of modes and `own_exponents`.
+
+    Separate `wells` each have a `peak`, a `spread`, and the `first` of the functions that started there. Each function
+    then has a constant among the `offsets` in its exponent, which would overflow without it.
     """
 
     mixing: Tensor
@@ -51,7 +54,15 @@ class DeepModes(WindowModes):
         self.exponents = layer(shared, 1 + count * config["own_exponents"], scale=0, generator=generator)
         self.factors = layer(shared + len(config["quanta"]), count, scale=0, generator=generator)
         self.register_buffer("mixing", torch.eye(count, dtype=torch.float64))
-        self.register_buffer("probabilities", torch.zeros(self.shape.chart_dim, BINS, dtype=torch.float64))
+        self.wells: list[dict[str, Any]] = config.get("wells", [])
+        bins = BINS * max(1, len(self.wells))
+        self.register_buffer("probabilities", torch.zeros(self.shape.chart_dim, bins, dtype=torch.float64))
+
+    def grounds(self) -> Tensor:
+        """Columns that combine the functions into the ground state, or into that of each well."""
+        if self.wells:
+            return like(np.eye(len(self.mixing))[:, [well["first"] for well in self.wells]], self.mixing)
+        return self.mixing[:, :1] / self.mixing[:, 0].abs().max()
 
     def _features(self, y: Tensor, lengths: np.ndarray) -> Tensor:
         """s, (s² − 1)/2 and two pairs of waves, for s = (y − peak)/spread. A periodic axis has three harmonics."""
@@ -87,6 +98,8 @@ class DeepModes(WindowModes):
         )
         heads = torch.cat([self.factors, nn.functional.pad(exponents, (0, 0, 0, products.shape[1]))], 1).T
         f, J = (heads @ torch.cat([features.flatten(0, 1), h1, h2, products.T])).tensor_split([self.factors.shape[1]])
+        if self.wells:
+            J = J + like(self.config["offsets"], J)[:, None]
         return h1, h2, heads, f, J.clamp(max=60).exp()
 
     def jet(self, inputs: Inputs, metric: Metric, trainable: bool = False) -> Jet:

@@ -1,6 +1,6 @@
 """Ritz values and their error bars in high dimension, from points that training never used."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ class Block(NamedTuple):
 
 
 def _block(
-    operator: Operator, net: DeepModes, batches: Iterator[list[Points]], shift: float, products: Products | None = None
+    operator: Operator, net: DeepModes, batches: Iterator[list[Points]], shift: float, products: Sequence[Products] = ()
 ) -> Block:
     parts = []
     for _, batch in zip(range(CHUNK), batches):
@@ -69,7 +69,7 @@ def _sampling_error(blocks: list[Block], values: Tensor, C: Tensor) -> np.ndarra
 
 @torch.no_grad()
 def assess(
-    operator: Operator, net: DeepModes, candidates: Products, k: int, points: int, tol: float, final: bool
+    operator: Operator, net: DeepModes, candidates: list[Products], k: int, points: int, tol: float, final: bool
 ) -> Estimate:
     """Rayleigh–Ritz on at most `points` new points, in independent blocks whose scatter gives the sampling error.
 
@@ -110,6 +110,8 @@ def assess(
         enough = sampling[:k].max() < 0.15 * max(approximation[:k].max(), allowed)
         gain = np.resize(own - larger[: len(own)], len(lam)).clip(0)
         approximation += 2 * gain + 1e-6 * spacing  # the network is float32
+        if net.wells:  # a spare mode that is still too high may belong among the wanted ones
+            approximation = np.maximum(approximation, lam - np.sort(lam - approximation))
         if enough or not final and (approximation + sampling * (rounds / most) ** 0.5)[:k].max() > allowed:
             break
 
@@ -127,7 +129,7 @@ def _empty_wells(operator: Operator, net: DeepModes, rise: float) -> list[str]:
     """A well that is low enough to hold a wanted mode, and has none. No residual shows a mode that is missing."""
     window = operator.problem.window
     wells = window.wells[window.wells[:, -1] <= rise * operator.problem.unit, :-1]
-    if not len(wells) or not (np.ptp(wells, axis=0) > 3 * window.spread).any():
+    if len(wells) < 2:
         return []
     presence = net.in_window(like(window.to_y(wells), net.mixing).clamp(-0.9, 0.9)).square().sum(1)
     where = np.round(window.center + wells[int(presence.argmin())] @ window.frame, 3).tolist()

@@ -1,6 +1,6 @@
 """The operator H = −div(A∇) + w applied to a network's functions on sampled points."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -116,17 +116,16 @@ class Operator:
         return bool(((fine > 0.4 * coarse) & (fine > 1e-4)).any())
 
     def jets(
-        self, net: DeepModes, batch: list[Points], products: Products | None = None, trainable: bool = False
+        self, net: DeepModes, batch: list[Points], products: Sequence[Products] = (), trainable: bool = False
     ) -> list[Jet]:
-        """The network's functions, followed by its first Ritz function times each of `products`."""
+        """The network's functions, followed by each of its ground states times its `products`."""
         jets = [net.jet(points.inputs, self.metric, trainable) for points in batch]
         for i, points in enumerate(batch if products else []):
-            assert products
-            ground = net.mixing[:, :1] / net.mixing[:, 0].abs().max()
-            more = Jet(*(part @ ground.to(part) for part in jets[i])).times(
-                products.jet(points.y.to(net.first), self.metric)
-            )
-            jets[i] = Jet(*(torch.cat(parts, -1) for parts in zip(jets[i], more)))
+            more = [
+                Jet(*(part @ ground.to(part) for part in jets[i])).times(some.jet(points.y.to(net.first), self.metric))
+                for ground, some in zip(net.grounds().split(1, 1), products, strict=True)
+            ]
+            jets[i] = Jet(*(torch.cat(parts, -1) for parts in zip(jets[i], *more)))
         return jets
 
     def apply(self, batch: list[Points], jets: list[Jet]) -> Applied:

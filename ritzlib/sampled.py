@@ -16,6 +16,7 @@ from .jets import Products, cutoff, lowest_quanta
 from .sampling import BINS, Sampler
 from .soap import Soap
 from .training import Control
+from .wells import MOST_WELLS
 from .window import Standard
 
 SPARE_WEIGHT = 0.1
@@ -79,14 +80,15 @@ class Sampled:
                     return estimate
         else:
             net = start.to(self.sampler.device)
-            self.sampler.probabilities = net.probabilities.clone()
+            self.sampler.use(net.probabilities)
         early = self.train(net, steps, method.learning_rate / (1 if start is None else 4), stop=True)
         return early or self._assess(net, 2**14 if self.control.interrupted else method.evaluation_points)
 
     @torch.no_grad()
     def quotients(self, net: DeepModes) -> tuple[np.ndarray, np.ndarray]:
         """The modes' Rayleigh quotients on new points, and their standard errors."""
-        self.sampler.probabilities, batches, found = net.probabilities, self.operator.batches(net, 128), []
+        self.sampler.use(net.probabilities)
+        batches, found = self.operator.batches(net, 128), []
         for _ in range(16 * CHUNK):
             batch = next(batches)
             matrices = self.operator.matrices(batch, self.operator.jets(net, batch))
@@ -154,20 +156,27 @@ class Sampled:
             radial[0], radial[1] = 0, 1.5 * radial[1, 0]
         return net
 
-    def _candidates(self, net: DeepModes) -> Products:
-        count = min(400, max(3 * self.k + 20, 2 * self.dim + 20))
-        quanta = lowest_quanta(count, net.spread, net.periodic, self.problem.matrix.diagonal())
-        return Products(quanta, net.peak, net.spread, net.periodic)
+    def _candidates(self, net: DeepModes) -> list[Products]:
+        """For each ground state, the factors that should turn it into the excited states."""
+        wells, stiffness = net.wells or [net.config], self.problem.matrix.diagonal()
+        count = min(max(400 // len(wells), self.dim + 1), max(3 * self.k + 20, 2 * self.dim + 20))
+        shapes = [(np.array(well["peak"]), np.array(well["spread"])) for well in wells]
+        return [Products(lowest_quanta(count, s, net.periodic, stiffness), p, s, net.periodic) for p, s in shapes]
 
-    @torch.no_grad()
-    def _widen(self, ground: DeepModes) -> DeepModes:
-        """The network for k modes and spares, started from the Ritz vectors of the ground state times products."""
-        products, batches, k = self._candidates(ground), self.operator.batches(ground, 512), self.k
+    def _wide_matrices(self, ground: DeepModes, products: list[Products]) -> tuple[Tensor, Tensor]:
+        batches = self.operator.batches(ground, 512)
         K = M = torch.zeros(()).to(self.sampler.observed)
         for _ in range(8 if self.control.interrupted or self.method.steps < 100 else 64):
             batch = next(batches)
             K_, M_ = self.operator.matrices(batch, self.operator.jets(ground, batch, products))
             K, M = K + K_, M + M_
+        return K, M
+
+    @torch.no_grad()
+    def _widen(self, ground: DeepModes) -> DeepModes:
+        """The network for k modes and spares, started from the Ritz vectors of the ground state times products."""
+        (products,), k = self._candidates(ground), self.k
+        K, M = self._wide_matrices(ground, [products])
         ritz, vectors = rayleigh_ritz(K[1:, 1:].nan_to_num(), M[1:, 1:].nan_to_num(), cut=1e-7)
         count = k + (_spares(ritz.cpu().numpy(), k, self.dim) if self.method.spare is None else self.method.spare)
         vectors = (
@@ -188,7 +197,7 @@ class Sampled:
         """Returns an estimate if one meets the tolerance before the steps are spent."""
         method, operator, k = self.method, self.operator, self.k
         count = net.factors.shape[1]
-        importance = torch.where(torch.arange(count) < k, 1, SPARE_WEIGHT).to(self.sampler.observed)
+        importance = torch.where(torch.arange(count) < (count if net.wells else k), 1, SPARE_WEIGHT).to(self.sampler.observed)
         optimizer: Any = (Soap if method.optimizer == "soap" else torch.optim.Adam)(net.parameters(), rate)
         batches, seen, wait = operator.batches(net, method.points), [], 0
         with self.control.stoppable():
@@ -234,6 +243,11 @@ class Sampled:
         if self.log:
             step, values, squares = (torch.stack(column).numpy() for column in zip(*self.log))
             estimate.history = {"step": step, "eigenvalues": values, "residuals": np.sqrt(squares)}
+        if self.problem.window.apart is not None and not net.wells:
+            estimate.doubts.append(
+                "the potential has low wells that barriers keep apart, and a mode in one of them may be missing: "
+                f"they are solved one by one only if there are at most {MOST_WELLS}, clear of any curved wall"
+            )
         if self.operator.jumps:
             estimate.doubts.append(
                 "diffusion jumps, and a smooth network cannot follow the kink that this puts in the modes"

@@ -18,6 +18,7 @@ from .result import Result
 from .sampled import Sampled
 from .survey import survey
 from .training import Control, threads
+from .well_by_well import WellByWell
 from .window import Standard, Window
 
 MAX_DIM, MAX_K, MAX_K_DIRECT = 64, 64, 200
@@ -116,7 +117,8 @@ class Subspace:
 
     def _integrator(self, problem: Standard, k: int, control: Control) -> Any:
         dim = problem.domain.dim
-        return (Direct if dim <= DIRECT else Sampled)(problem, k, self.sized_for(dim, k), self._target(dim), control)
+        kind = Direct if dim <= DIRECT else WellByWell if WellByWell.suits(problem.window, self) else Sampled
+        return kind(problem, k, self.sized_for(dim, k), self._target(dim), control)
 
     def _result(self, problem: Standard, k: int, estimate: Estimate, interrupted: bool) -> Result:
         window, unit, modes = problem.window, problem.unit, estimate.modes

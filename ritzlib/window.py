@@ -23,6 +23,13 @@ class Cores(NamedTuple):
     radii: np.ndarray
 
 
+class Apart(NamedTuple):
+    """Low wells that barriers keep apart: around the rows of `x`, by the rows of `radii` along the window's axes."""
+
+    x: np.ndarray
+    radii: np.ndarray
+
+
 @dataclass
 class Window:
     """The points x = center + z @ frame with lower < z < upper. `shape` is the same set in y, which spans [−1, 1].
@@ -43,12 +50,17 @@ class Window:
     threshold: float = math.inf
     reach: float = math.inf
     cores: Cores | None = None
+    apart: Apart | None = None
 
     @classmethod
-    def whole(cls, problem: Problem, cores: Cores | None = None) -> "Window":
+    def whole(cls, problem: Problem) -> "Window":
         shape, center, frame = problem.domain.standard(problem.matrix)
         ones = np.ones(shape.dim)
-        return cls(shape, center, frame, -ones, ones, np.zeros(len(shape.sides), bool), np.inf * ones, cores=cores)
+        return cls(shape, center, frame, -ones, ones, np.zeros(len(shape.sides), bool), np.inf * ones)
+
+    def widened(self, problem: Problem) -> "Window":
+        """The whole domain, with what is known of the potential."""
+        return replace(Window.whole(problem), cores=self.cores, apart=self.apart)
 
     @property
     def origin(self) -> np.ndarray:
@@ -65,14 +77,14 @@ class Window:
     def grown(self, problem: Problem, sides: np.ndarray) -> "Window":
         """The window with some artificial sides moved outward, as far as the domain allows."""
         if problem.domain.sides and not isinstance(problem.domain, Box):
-            return Window.whole(problem, self.cores)
+            return self.widened(problem)
         ends = np.stack([self.lower, self.upper], 1)
         ends += sides.reshape(-1, 2) * np.outer(self.upper - self.lower, [-0.3, 0.3])
         return self.between(problem.domain, ends[:, 0], ends[:, 1])
 
     def moved_to(self, problem: Problem, origin: np.ndarray, axes: np.ndarray) -> "Window":
         """What is known of the potential, in the window x = origin + y @ axes of an earlier result."""
-        whole = Window.whole(problem, self.cores) if problem.domain.sides else None
+        whole = self.widened(problem) if problem.domain.sides else None
         if whole and np.allclose(whole.axes, axes, rtol=1e-12, atol=0):
             return whole
         half = np.linalg.norm(axes, axis=1)
