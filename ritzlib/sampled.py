@@ -102,6 +102,18 @@ class Sampled:
         generator = self.control.generator
         return DeepModes(self.problem.original.domain, generator, **config).to(generator.device)
 
+    def _first_network(self, peak: np.ndarray, spread: np.ndarray, **config: Any) -> DeepModes:
+        """A network whose functions are all the cutoff alone."""
+        problem, window = self.problem, self.problem.window
+        periodic = problem.periodic[::2] if problem.periodic.any() else np.zeros(self.dim, bool)
+        arrays = dict(origin=window.origin, axes=window.axes, dirichlet=problem.dirichlet, periodic=periodic)
+        config |= {name: array.tolist() for name, array in (arrays | dict(peak=peak, spread=spread)).items()}
+        hole = getattr(problem.domain, "hole", None)
+        net = self._network(**config, hole=hole, quanta=[[0] * self.dim], width=self.method.width)
+        with torch.no_grad():
+            net.factors[-1] = 1
+        return net
+
     def _ground_network(self) -> DeepModes:
         """A Gaussian of the well's width times the cutoff, and a sampler that follows its square."""
         problem, window, dim = self.problem, self.problem.window, self.dim
@@ -111,13 +123,9 @@ class Sampled:
             apart = np.ptp(wells, axis=0) / 2 > 2 * spread
             peak = np.where(apart, (wells.max(0) + wells.min(0)) / 2, peak)
             spread = np.where(apart, np.ptp(wells, axis=0) / 2, spread)
-        periodic, ball = (
-            problem.periodic[::2] if problem.periodic.any() else np.zeros(dim, bool),
-            isinstance(problem.domain, Ball),
-        )
-        precision = np.where(periodic | (spread > 0.3), 0, 1 / spread**2) + (
-            dim if ball and problem.dirichlet[0] else 0
-        )
+        ball = isinstance(problem.domain, Ball)
+        periodic = np.zeros(dim, bool) if ball else problem.periodic[::2]
+        precision = np.where(periodic | (spread > 0.3), 0, 1 / spread**2) + dim * (ball and problem.dirichlet[0])
         if ball:
             for _ in range(4):
                 y, weights = self.sampler.interior(2**14)
@@ -132,25 +140,13 @@ class Sampled:
             density /= density.sum(1, keepdims=True)
             mean = density @ t * ~periodic
             deviation = np.sqrt(density @ t**2 - mean**2).clip(0.5 / BINS)
-            self.sampler.probabilities = torch.tensor((1 - self.floor) * density + self.floor / BINS).to(
-                self.sampler.observed
-            )
+            self.sampler.use(torch.tensor((1 - self.floor) * density + self.floor / BINS))
         if not self.method.adaptive:
-            self.sampler.probabilities = torch.full_like(self.sampler.observed, 1 / BINS)
-        net = self._network(
-            **dict(
-                origin=window.origin.tolist(), axes=window.axes.tolist(), hole=getattr(problem.domain, "hole", None)
-            ),
-            **dict(dirichlet=problem.dirichlet.tolist(), periodic=periodic.tolist(), quanta=[[0] * dim]),
-            **dict(
-                peak=mean.tolist(), spread=deviation.tolist(), width=self.method.width, count=1, own_exponents=False
-            ),
-        )
+            self.sampler.use(torch.full_like(self.sampler.observed, 1 / BINS))
+        net = self._first_network(mean, deviation, count=1, own_exponents=False)
         with torch.no_grad():
-            net.exponents[: 2 * dim, 0] = torch.tensor(
-                -precision / 2 * [(mean - peak) * deviation, deviation**2]
-            ).ravel()
-            net.factors[-1] = 1
+            gaussian = -precision / 2 * [(mean - peak) * deviation, deviation**2]
+            net.exponents[: 2 * dim, 0] = torch.tensor(gaussian).ravel()
             # A third of the first layer starts as functions of the radius, which random weights would hardly find.
             radial = net.first[:-1].view(2, dim, -1)[..., : self.method.width // 3]
             radial[0], radial[1] = 0, 1.5 * radial[1, 0]
@@ -197,7 +193,8 @@ class Sampled:
         """Returns an estimate if one meets the tolerance before the steps are spent."""
         method, operator, k = self.method, self.operator, self.k
         count = net.factors.shape[1]
-        importance = torch.where(torch.arange(count) < (count if net.wells else k), 1, SPARE_WEIGHT).to(self.sampler.observed)
+        wanted = count if net.wells else k  # a well whose modes are neglected would seem higher than it is
+        importance = torch.where(torch.arange(count) < wanted, 1, SPARE_WEIGHT).to(self.sampler.observed)
         optimizer: Any = (Soap if method.optimizer == "soap" else torch.optim.Adam)(net.parameters(), rate)
         batches, seen, wait = operator.batches(net, method.points), [], 0
         with self.control.stoppable():

@@ -60,7 +60,8 @@ class Sampler:
         else:
             uniform = self._uniform(n, dim + 1)
             t, _, self.bins = self._warp(((uniform[:, :1] * parts).floor() + uniform[:, 1:]) / parts)
-            each = self.probabilities.view(dim, parts, BINS).gather(2, (self.bins % BINS)[:, None].expand(-1, parts, -1))
+            within = (self.bins % BINS)[:, None].expand(-1, parts, -1)
+            each = self.probabilities.view(dim, parts, BINS).gather(2, within)
             stretch = 1 / (each * parts * BINS).prod(0).mean(0)
         x, weights = self.domain.chart(t)
         return x, weights * stretch / n

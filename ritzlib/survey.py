@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import shapely
@@ -12,7 +11,7 @@ from .domains import Ball, Box, Domain, Space
 from .landscape import HUGE, RADII, Landscape, Line
 from .polygon import Polygon
 from .problem import Problem
-from .wells import separate_wells
+from .wells import with_separate_wells
 from .window import Cores, Window
 
 
@@ -103,20 +102,17 @@ def _around_the_well(land: Landscape, k: int, decay: float, rotate: bool) -> Win
     for well in z[low]:
         if (well < 0.6 * lower).any() or (well > 0.6 * upper).any():
             lower, upper = np.minimum(lower, well - margin), np.maximum(upper, well + margin)
-    wells, apart = np.c_[z, rise][low], None
-    if dim > 3 and depths.min() < threshold:
-        found = minima[depths < threshold], depths[depths < threshold]
-        wells, apart = separate_wells(land, *found, center, frame, spread, excitations[-1], threshold, reach)
-        for well in [] if apart is None else apart.x:
-            through = (Line(land, well, *along, horizon) for along in zip(frame, stiffness))
-            ends = np.transpose([line.extent(line.ground + excitations[-1], decay) for line in through])
-            ends += (well - center) @ np.linalg.inv(frame)
-            lower, upper = np.minimum(lower, ends[0]), np.maximum(upper, ends[1])
-    ones = np.ones(dim)
-    window = Window(Box(-ones, ones), center, frame, lower, upper, np.ones(2 * dim, dtype=bool), spread)
-    cores = _cores(land, lines, center, frame, z[low], z[depths.argmin()], zero_point)
-    limits: dict[str, Any] = dict(threshold=float(threshold), reach=float(max(reach, 1)))
-    return replace(window, wells=wells, cores=cores, apart=apart, **limits)
+    ones, cores = np.ones(dim), _cores(land, lines, center, frame, z[low], z[depths.argmin()], zero_point)
+    window = Window(Box(-ones, ones), center, frame, lower, upper, np.ones(2 * dim, dtype=bool), spread, cores=cores)
+    window = replace(window, wells=np.c_[z, rise][low], threshold=float(threshold), reach=float(max(reach, 1)))
+    if dim > 3 and (bound := (depths < threshold).sum()):
+        window = with_separate_wells(land, window, minima[depths.argsort()[:bound]], excitations[-1])
+    for well in [] if window.apart is None else window.apart.x:
+        through = (Line(land, well, *along, horizon) for along in zip(frame, stiffness))
+        ends = np.transpose([line.extent(line.ground + excitations[-1], decay) for line in through])
+        ends += (well - center) @ np.linalg.inv(frame)
+        window.lower, window.upper = np.minimum(window.lower, ends[0]), np.maximum(window.upper, ends[1])
+    return window
 
 
 def _cores(

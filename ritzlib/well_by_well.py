@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from .ansatz import DeepModes
 from .domains import Box
@@ -37,64 +38,72 @@ class WellByWell(Sampled):
         walls = (1 + t) ** problem.dirichlet[::2, None] * (1 - t) ** problem.dirichlet[1::2, None]
         density = walls**2 * np.exp(-precision[..., None] * squares) + 1e-300
         density /= density.sum(2, keepdims=True)
-        means, second = density @ t * ~periodic, density @ t**2
-        spreads = np.sqrt(second - means**2).clip(1 / (BINS * FINE))
-        peak = means.mean(0)
-        spread = np.sqrt(second.mean(0) - peak**2).clip(1 / (BINS * FINE))
         shares = (1 - self.floor) * density.reshape(-1, dim, BINS, FINE).sum(3) + self.floor / BINS
-        self.sampler.use(torch.tensor(np.hstack(shares) / len(peaks)) if self.method.adaptive else torch.full((dim, BINS * len(peaks)), 1 / (BINS * len(peaks))))
+        shares = shares if self.method.adaptive else np.full_like(shares, 1 / BINS)
+        self.sampler.use(torch.tensor(np.hstack(shares) / len(peaks)))
 
-        # The exponent −precision (y − peak)²/2, in the network's first two features and a constant.
+        means, second = density @ t * ~periodic, density @ t**2
+        peak, spreads = means.mean(0), np.sqrt(second - means**2).clip(1 / len(t))
+        spread = np.sqrt(second.mean(0) - peak**2).clip(1 / len(t))
+        # Each exponent −precision (y − its peak)²/2, in the network's first two features and a constant.
         shift, kappa = peaks - peak, precision / math.pi**2
         on_first = np.where(periodic, kappa * np.sin(math.pi * peaks), precision * spread * shift)
         on_second = np.where(periodic, kappa * np.cos(math.pi * peaks), -precision * spread**2)
         offsets = -np.where(periodic, kappa, precision * (shift**2 + spread**2) / 2).sum(1)
-        net = self._network(
-            **dict(origin=window.origin.tolist(), axes=window.axes.tolist(), hole=None, quanta=[[0] * dim]),
-            **dict(dirichlet=problem.dirichlet.tolist(), periodic=periodic.tolist(), width=self.method.width),
-            **dict(peak=peak.tolist(), spread=spread.tolist(), count=len(peaks), own_exponents=True),
-            wells=[dict(peak=p, spread=s, first=i) for i, (p, s) in enumerate(zip(means.tolist(), spreads.tolist()))],
-            offsets=offsets.tolist(),
-        )
+        wells = [dict(peak=means[i].tolist(), spread=spreads[i].tolist(), first=i) for i in range(len(peaks))]
+        more = dict(count=len(wells), own_exponents=True, wells=wells, offsets=offsets.tolist())
+        net = self._first_network(peak, spread, **more)
         with torch.no_grad():
             net.exponents[: 2 * dim, 1:] = 2 * torch.tensor(np.c_[on_first, on_second].T)
-            net.factors[-1] = 1
         return net
+
+    def _lowest(self, values: Tensor, overlaps: Tensor, margin: float) -> list[int]:
+        """The lowest k Ritz functions of all wells and some spares, less any that a neighbouring well gave already."""
+        k, spare, chosen = self.k, self.method.spare, list[int]()
+        for j in values.argsort().tolist():
+            clear = spare is None and len(chosen) >= k + 2 and values[j] > values[chosen[k - 1]] + margin
+            if clear or len(chosen) == k + (MOST_WELLS if spare is None else spare):
+                break
+            shared = overlaps[chosen, j]
+            if not chosen or shared @ torch.linalg.solve(overlaps[chosen][:, chosen], shared) < 0.7:
+                chosen.append(j)
+        return chosen
 
     @torch.no_grad()
     def _widen(self, ground: DeepModes) -> DeepModes:
         """The network for the lowest Ritz functions of all wells, each a well's ground state times products."""
-        products, wells, k = self._candidates(ground), len(ground.wells), self.k
+        products, wells = self._candidates(ground), len(ground.wells)
         K, M = (part[wells:, wells:].nan_to_num().cpu() for part in self._wide_matrices(ground, products))
         blocks = torch.arange(len(M)).view(wells, -1)
-        solved = [rayleigh_ritz(K[rows][:, rows], M[rows][:, rows], cut=1e-7) for rows in blocks]
-        values, vectors = torch.cat([v for v, _ in solved]), torch.block_diag(*(C for _, C in solved))
-        home = np.repeat(np.arange(wells), [len(v) for v, _ in solved])
-        overlaps, chosen = vectors.T @ M @ vectors, []
-        lowest = solved[home[values.argmin()]][0]
-        margin = 0.3 * float(lowest[: self.dim + 2].diff().max())
-        most = k + (MOST_WELLS if self.method.spare is None else self.method.spare)
-        for j in values.argsort().tolist():
-            if len(chosen) == most or self.method.spare is None and len(chosen) >= k + 2 and values[j] > values[chosen[k - 1]] + margin:
-                break
-            shared = overlaps[chosen, j]
-            if not chosen or shared @ torch.linalg.solve(overlaps[chosen][:, chosen], shared) < 0.7:  # not a copy from next door
-                chosen.append(j)
-        owners, used = home[chosen].tolist(), np.unique(home[chosen]).tolist()
+        levels, vectors = zip(*(rayleigh_ritz(K[rows][:, rows], M[rows][:, rows], cut=1e-7) for rows in blocks))
+        if sum(map(len, levels)) < self.k + 2 or min(map(len, levels)) < 2:  # training broke down
+            return super()._widen(super()._ground_network())
+        values, C = torch.cat(levels), torch.block_diag(*vectors)
+        home = np.repeat(np.arange(wells), [len(some) for some in levels])
+        spacing = float(levels[home[values.argmin()]][: self.dim + 2].diff().max())
+        chosen = self._lowest(values, C.T @ M @ C, 0.3 * spacing)
+        owners = home[chosen].tolist()
+        factors = [C[blocks[w], j] for j, w in zip(chosen, owners)]
+        masses = M.diagonal().view(wells, -1)
+        needed = [products[w].quanta[(c**2 * masses[w] > 1e-2).numpy()] for c, w in zip(factors, owners)]
+        factors = [c * masses[w, 0].sqrt() for c, w in zip(factors, owners)]
+        return self._joined(ground, products, owners, factors, _closed(np.vstack(needed)))
 
-        # The network has one set of products, in which each well's own are written out.
-        factors = [vectors[blocks[w], j] * M[blocks[w, 0], blocks[w, 0]].sqrt() for j, w in zip(chosen, owners)]
-        needed = [products[w].quanta[(c.square() * M.diagonal()[blocks[w]] / M[blocks[w, 0], blocks[w, 0]] > 1e-2).numpy()] for c, w in zip(factors, owners)]
-        quanta = _closed(np.vstack(needed), ground.periodic)
-        changes = dict(count=len(chosen), quanta=quanta.tolist(), offsets=[ground.config["offsets"][w] for w in owners])
-        net = self._network(**ground.config | changes | dict(wells=[ground.wells[w] | {"first": owners.index(w)} for w in used]))
+    def _joined(
+        self, ground: DeepModes, products: list[Products], owners: list[int], factors: list[Tensor], quanta: np.ndarray
+    ) -> DeepModes:
+        """One network for these functions. It has one set of products, in which each well's own are written out."""
+        wells, used = len(ground.wells), sorted(set(owners))
+        changes = dict(count=len(owners), quanta=quanta.tolist(), offsets=[ground.config["offsets"][w] for w in owners])
+        changes["wells"] = [ground.wells[w] | {"first": owners.index(w)} for w in used]
+        net = self._network(**ground.config | changes)
         y, weights = self.sampler.interior(2**13)
         ground.mixing.copy_(torch.eye(wells))
         states, common = ground.in_window(y) * weights.sqrt()[:, None], net.products.values(y)
         for j, (c, w) in enumerate(zip(factors, owners)):
-            state = states[:, w, None]
-            basis, target = (state * common).cpu(), (state * products[w].values(y)).cpu() @ c
-            net.factors[-len(quanta) :, j] = torch.linalg.lstsq(basis, target[:, None], rcond=1e-6, driver="gelsd")[0][:, 0]
+            basis, own = ((states[:, w, None] * some).cpu() for some in (common, products[w].values(y)))
+            fit = torch.linalg.lstsq(basis, own @ c[:, None], rcond=1e-6, driver="gelsd")
+            net.factors[-len(quanta) :, j] = fit.solution[:, 0]
         net.first.copy_(ground.first)
         net.second.copy_(ground.second)
         net.exponents.copy_(ground.exponents[:, [0, *(w + 1 for w in owners)]])
@@ -102,9 +111,9 @@ class WellByWell(Sampled):
         return net
 
 
-def _closed(quanta: np.ndarray, periodic: np.ndarray) -> np.ndarray:
+def _closed(quanta: np.ndarray) -> np.ndarray:
     """These states and all below them, which span the same polynomials about any point."""
-    states = {tuple(state) for state in quanta.tolist()} | {(0,) * len(periodic)}
-    for axis in range(len(periodic)):
+    states = {tuple(state) for state in quanta.tolist()} | {(0,) * quanta.shape[1]}
+    for axis in range(quanta.shape[1]):
         states |= {(*s[:axis], n, *s[axis + 1 :]) for s in states for n in range(s[axis])}
     return np.array(sorted(states))
