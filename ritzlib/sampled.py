@@ -118,7 +118,9 @@ class Sampled:
         """A Gaussian of the well's width times the cutoff, and a sampler that follows its square."""
         problem, window, dim = self.problem, self.problem.window, self.dim
         peak, spread = window.to_y(np.zeros(dim)), 2 * window.spread / (window.upper - window.lower)
-        if len(window.wells):  # cover them all
+        if window.valley is not None:
+            peak, spread = window.to_y(window.valley.mean), 2 * window.valley.deviation / (window.upper - window.lower)
+        elif len(window.wells) > 1:  # cover them all
             wells = window.to_y(window.wells[:, :-1])
             apart = np.ptp(wells, axis=0) / 2 > 2 * spread
             peak = np.where(apart, (wells.max(0) + wells.min(0)) / 2, peak)
@@ -240,10 +242,12 @@ class Sampled:
         if self.log:
             step, values, squares = (torch.stack(column).numpy() for column in zip(*self.log))
             estimate.history = {"step": step, "eigenvalues": values, "residuals": np.sqrt(squares)}
-        if self.problem.window.apart is not None and not net.wells:
+        window = self.problem.window
+        if window.apart is not None and not net.wells or window.valley is not None and not window.valley.alone:
             estimate.doubts.append(
                 "the potential has low wells that barriers keep apart, and a mode in one of them may be missing: "
-                f"they are solved one by one only if there are at most {MOST_WELLS}, clear of any curved wall"
+                f"they are solved one by one only if there are at most {MOST_WELLS}, none of them a ring or a shell, "
+                "all clear of any curved wall"
             )
         if self.operator.jumps:
             estimate.doubts.append(

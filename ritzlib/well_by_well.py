@@ -57,13 +57,15 @@ class WellByWell(Sampled):
             net.exponents[: 2 * dim, 1:] = 2 * torch.tensor(np.c_[on_first, on_second].T)
         return net
 
-    def _lowest(self, values: Tensor, overlaps: Tensor, margin: float) -> list[int]:
+    def _lowest(self, values: Tensor, home: np.ndarray, overlaps: Tensor, spacing: float) -> list[int]:
         """The lowest k Ritz functions of all wells and some spares, less any that a neighbouring well gave already."""
         k, spare, chosen = self.k, self.method.spare, list[int]()
         for j in values.argsort().tolist():
-            clear = spare is None and len(chosen) >= k + 2 and values[j] > values[chosen[k - 1]] + margin
-            if clear or len(chosen) == k + (MOST_WELLS if spare is None else spare):
+            if len(chosen) == k + (MOST_WELLS if spare is None else spare):
                 break
+            margin = spacing * (0.3 if home[j] in home[chosen] else 1)  # a well left out is never seen again
+            if spare is None and len(chosen) >= k + 2 and values[j] > values[chosen[k - 1]] + margin:
+                continue
             shared = overlaps[chosen, j]
             if not chosen or shared @ torch.linalg.solve(overlaps[chosen][:, chosen], shared) < 0.7:
                 chosen.append(j)
@@ -81,7 +83,7 @@ class WellByWell(Sampled):
         values, C = torch.cat(levels), torch.block_diag(*vectors)
         home = np.repeat(np.arange(wells), [len(some) for some in levels])
         spacing = float(levels[home[values.argmin()]][: self.dim + 2].diff().max())
-        chosen = self._lowest(values, C.T @ M @ C, 0.3 * spacing)
+        chosen = self._lowest(values, home, C.T @ M @ C, spacing)
         owners = home[chosen].tolist()
         factors = [C[blocks[w], j] for j, w in zip(chosen, owners)]
         masses = M.diagonal().view(wells, -1)

@@ -1,5 +1,6 @@
 """Find the wells that barriers keep apart. In high dimension, training that starts in one never learns of another."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,10 +8,11 @@ import numpy as np
 
 from .domains import Box
 from .landscape import HUGE, Landscape
-from .window import Apart, Window
+from .window import Apart, Valley, Window
 
 MOST_WELLS = 24
-BARRIER = 2.5  # the action ∫ √((w − Eρ)/A) of a barrier that training no longer crosses
+# Barriers, by their action ∫ √((w − Eρ)/A): one that traps nothing, one that slows training, and one that stops it.
+RIPPLE, THIN, THICK = 0.25, 0.5, 2.5
 DISTANCES = np.geomspace(1e-3, 1e3, 240)  # in units of the ground state's spread
 
 
@@ -44,7 +46,6 @@ class Basins:
         self.deepest = self.well(deepest)
         self.spread = np.minimum(self.deepest.radii, 2 * window.spread)
         self.steps = self.spread[:, None] * self.frame
-        self.seen = np.zeros((0, len(deepest)))
 
     def between(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """The shortest way, along the axes."""
@@ -54,9 +55,6 @@ class Basins:
     def within_reach(self, x: np.ndarray) -> np.ndarray:
         distances = np.linalg.norm(self.between(self.window.center, x) / self.window.spread, axis=1)
         return self.land.domain.contains(x) & (distances < self.window.reach)
-
-    def is_new(self, x: np.ndarray) -> bool:
-        return bool((abs(self.between(self.seen, x) / self.deepest.radii).max(1) >= 0.5).all())
 
     def scans(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Points on both sides of x along each axis, as (d, 2, distances, d), and V there."""
@@ -85,17 +83,24 @@ class Basins:
         best = inner.argsort()[: 2 * len(x)]
         return points[:, :, 1:-1].reshape(-1, len(x))[best[inner[best] < np.inf]]
 
-    def isolated_minima(self, starts: np.ndarray, highest: float) -> np.ndarray:
-        """Downhill from the starts, lowest first. Pushed aside, they return; a point in a level valley does not."""
+    def minima(self, starts: np.ndarray, highest: float) -> Iterator[tuple[np.ndarray, bool]]:
+        """Downhill from the starts, lowest first, and whether each is isolated: pushed aside, it returns."""
         x, V = self.land.descend(starts, self.steps)
-        push = self.land.rng.choice([-0.7, 0.7], x.shape) @ self.steps
-        pushed = np.where(self.land.domain.contains(x + push)[:, None], x + push, x - push)
-        drift = self.between(x, self.land.descend(pushed, self.steps)[0]) / self.deepest.radii
-        kept = (np.linalg.norm(drift, axis=1) < 0.1) & self.within_reach(x) & (highest > V)
-        return x[kept][V[kept].argsort()]
+        kept = np.flatnonzero(self.within_reach(x) & (highest > V))
+        x = x[kept[V[kept].argsort()]]
+        same = abs(self.between(x[:, None], x) / self.deepest.radii).max(2) < 0.5
+        x = x[~np.tril(same, -1).any(1)]
+        isolated = np.ones(len(x), bool)
+        for _ in range(3):  # one push may happen to point straight across a valley
+            push = self.land.rng.choice([-0.7, 0.7], (len(x), len(self.steps))) @ self.steps
+            pushed = np.where(self.land.domain.contains(x + push)[:, None], x + push, x - push)
+            drift = self.between(x, self.land.descend(pushed, self.steps)[0]) / self.deepest.radii
+            isolated &= np.linalg.norm(drift, axis=1) < 0.1
+        return zip(x, isolated)
 
-    def low_wells(self, minima: np.ndarray, excitation: float) -> list[Well]:
-        """The wells that may hold a bound level within `excitation` of the deepest one's, in the order of levels."""
+    def search(self, minima: np.ndarray, excitation: float) -> tuple[list[Well], list[Well]]:
+        """The wells that may hold a bound level within `excitation` of the deepest one's, in the order of levels,
+        and some points on the floors of low valleys."""
         land, deepest, threshold, dim = self.land, self.deepest, self.window.threshold, len(self.spread)
         directions = land.directions()[2 * dim :]
         scattered = deepest.x + directions * np.geomspace(3, 100, len(directions))[:, None] @ self.steps
@@ -103,24 +108,32 @@ class Basins:
         if isinstance(box := land.domain, Box):
             starts = np.vstack([starts, land.rng.uniform(box.lower, box.upper, (64, dim))])
         highest = min(deepest.depth + 1.3 * deepest.zero_point.sum() + excitation, threshold)
-        wells: list[Well] = []
+        wells, valleys, seen = list[Well](), list[Well](), starts[:0]
         for _ in range(4):
             starts, dips = starts[self.within_reach(starts)], [starts[:0]]
-            for x in filter(self.is_new, self.isolated_minima(starts, highest) if len(starts) else []):
-                if len(wells) > 4 * MOST_WELLS:
-                    break
-                well, self.seen = self.well(x), np.vstack([self.seen, x])
-                # Only where two wells differ are their estimated levels uncertain against each other.
-                least = well.depth - deepest.depth + 2 * (well.zero_point - deepest.zero_point).clip(max=0).sum()
-                bound = well.depth + 0.7 * well.zero_point.sum() <= threshold
-                if bound and least <= excitation + deepest.zero_point.max():
+            for x, isolated in self.minima(starts, highest) if len(starts) else []:
+                known = (abs(self.between(seen, x) / deepest.radii).max(1) < 0.5).any()
+                if known or len(wells if isolated else valleys) > 4 * MOST_WELLS:
+                    continue
+                well, seen = self.well(x), np.vstack([seen, x])
+                if not isolated:
+                    valleys.append(well)
+                elif self.may_hold_a_level(well, excitation):
                     wells.append(well)
                     dips.append(self.dips(x))
             starts = land.rng.permutation(np.vstack(dips))[:128]
-        return sorted(wells, key=lambda well: well.level)
+        return sorted(wells, key=lambda well: well.level), valleys
+
+    def may_hold_a_level(self, well: Well, excitation: float) -> bool:
+        """Only where two wells differ are their estimated levels uncertain against each other."""
+        deepest = self.deepest
+        least = well.depth - deepest.depth + 2 * (well.zero_point - deepest.zero_point).clip(max=0).sum()
+        bound = well.depth + 0.7 * well.zero_point.sum() <= self.window.threshold
+        return bound and least <= excitation + deepest.zero_point.max()
 
     def barrier(self, start: Well, end: Well) -> float:
-        """The action of the thickest barrier on the easier of two ways: straight, or along one axis after another."""
+        """The action of the thickest barrier that a state meets on the easier of two ways from its well to a lower one:
+        straight, or along one axis after another. Only its energy along the way helps it over."""
         way = self.between(start.x, end.x)
         energy = start.depth + np.average(start.zero_point, weights=(way / start.radii) ** 2 + 1e-12)
         legs, actions = np.diag(way)[abs(way) > start.radii], []
@@ -131,11 +144,22 @@ class Basins:
             actions.append(np.bincount((rate == 0).cumsum(), rate).max())
         return min(actions)
 
-    def apart(self, wells: list[Well]) -> Apart | None:
-        """The wells, with those merged that only a thin barrier separates. None if they all merge."""
+    def valley_levels(self, floor: list[Well]) -> np.ndarray:
+        """Lower bounds. Of the axes along which the floor extends, only one is sure to cost energy."""
+        extends = self.between(floor[0].x, np.array([point.x for point in floor])).std(0) > 0.3 * self.spread
+        return np.array([p.depth + p.zero_point[~extends].sum() + (p.zero_point * extends).max() for p in floor])
+
+    def crossings(self, start: np.ndarray, point: Well, excitation: float) -> int:
+        """How many low valleys the ray from `start` through this point crosses."""
+        V = self.land.values(start + np.linspace(0, 5, 500)[:, None] * (point.x - start))[0]
+        low = point.depth + point.zero_point.max() + excitation > V
+        return int((np.diff(low, prepend=False) & low).sum())
+
+    def apart(self, wells: list[Well], least: float) -> Apart | None:
+        """The wells, with those merged that a barrier below `least` separates. None if they all merge."""
         groups: list[list[Well]] = []
         for well in wells:
-            if home := next((group for group in groups if self.barrier(group[0], well) < BARRIER), None):
+            if home := next((some for some in groups if self.barrier(well, some[0]) < least), None):
                 home.append(well)
             elif len(groups) <= MOST_WELLS:
                 groups.append([well])
@@ -149,10 +173,37 @@ class Basins:
         return Apart(np.array(middles), np.array(radii)) if len(groups) > 1 else None
 
 
+def _spread_out(land: Landscape) -> float:
+    """The energy of a state that fills the domain. A well with a higher level does not hold the ground state."""
+    box, problem = land.domain, land.problem
+    if not isinstance(box, Box):
+        return -np.inf if box.sides else np.inf  # in a whole ball, wells get no start of their own
+    V, a = land.values(land.rng.uniform(box.lower, box.upper, (1024, box.dim)))
+    waves = problem.dirichlet.reshape(-1, 2).sum(1) * np.pi / (4 * box.half_widths)
+    return float(V.mean() + a.mean() * problem.matrix.diagonal() @ waves**2)
+
+
 def with_separate_wells(land: Landscape, window: Window, minima: np.ndarray, excitation: float) -> Window:
     """The window, told of all low wells. The search starts from the `minima`, of which the first is the deepest."""
     basins = Basins(land, window, minima[0])
-    wells = basins.low_wells(minima, excitation)
-    valleys = window.wells[[basins.is_new(window.center + z @ window.frame) for z in window.wells[:, :-1]]]
-    rows = [[*(well.middle - window.center) @ basins.inverse, well.level - wells[0].level] for well in wells]
-    return replace(window, wells=np.vstack([*rows, valleys]), apart=basins.apart(wells))
+    wells, floor = basins.search(minima, excitation)
+    deepest, levels = basins.deepest, np.zeros(0)
+    if any(basins.barrier(point, deepest) >= THICK for point in floor):
+        near = 0.1 * deepest.zero_point.max()  # descent has favourite points even on a level floor
+        wells = [well for well in wells if all(abs(well.depth - point.depth) > near for point in floor)]
+        levels = basins.valley_levels(floor)
+    wells[1:] = [well for well in wells[1:] if basins.barrier(well, wells[0]) > RIPPLE]
+    lowest = wells[0].level if wells else levels.min(initial=HUGE)
+    low = [(point, level) for point, level in zip(floor, levels) if level <= lowest + excitation]
+    rows = [(well.middle, well.level) for well in wells] + [(point.x, level) for point, level in low]
+    table = np.array([[*(x - window.center) @ basins.inverse, level - lowest] for x, level in rows])
+    window = replace(window, wells=table.reshape(-1, len(deepest.x) + 1))
+    if not low:
+        apart = basins.apart(wells, THIN) if lowest < _spread_out(land) else None
+        few = apart is not None and len(apart.x) <= MOST_WELLS // 2
+        return replace(window, apart=apart if few else basins.apart(wells, THICK))
+    z, radii = window.wells[len(wells) :, :-1], np.median([point.radii for point, _ in low], 0).clip(max=basins.spread)
+    mean = window.center + z.mean(0) @ window.frame
+    alone = not wells and np.median([basins.crossings(mean, point, excitation) for point, _ in low]) < 2
+    lower, upper = np.minimum(window.lower, z.min(0) - 4 * radii), np.maximum(window.upper, z.max(0) + 4 * radii)
+    return replace(window, lower=lower, upper=upper, valley=Valley(z.mean(0), np.sqrt(z.var(0) + radii**2 / 4), alone))

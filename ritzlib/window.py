@@ -30,6 +30,14 @@ class Apart(NamedTuple):
     radii: np.ndarray
 
 
+class Valley(NamedTuple):
+    """A low valley that winds around a barrier, as a shell does: where it lies in z, and if it is the only well."""
+
+    mean: np.ndarray
+    deviation: np.ndarray
+    alone: bool
+
+
 @dataclass
 class Window:
     """The points x = center + z @ frame with lower < z < upper. `shape` is the same set in y, which spans [−1, 1].
@@ -51,6 +59,7 @@ class Window:
     reach: float = math.inf
     cores: Cores | None = None
     apart: Apart | None = None
+    valley: Valley | None = None
 
     @classmethod
     def whole(cls, problem: Problem) -> "Window":
@@ -60,7 +69,8 @@ class Window:
 
     def widened(self, problem: Problem) -> "Window":
         """The whole domain, with what is known of the potential."""
-        return replace(Window.whole(problem), cores=self.cores, apart=self.apart)
+        valley = self.valley and self.valley._replace(deviation=np.inf * self.spread)
+        return replace(Window.whole(problem), cores=self.cores, apart=self.apart, valley=valley)
 
     @property
     def origin(self) -> np.ndarray:
