@@ -97,7 +97,8 @@ slopes = {name: np.polyfit(np.log(a - 1)[:5], np.log(deviation)[:5], 1)[0] for n
 # 1. A survey calls the potential along lines and rays. It finds the wells, their widths, and a window outside which
 #    the modes are negligible. On $\mathbb R^d$ it turns the axes to the normal modes of the averaged Hessian.
 # 2. The ground state is trained first. A Rayleigh–Ritz solve over the ground state times many product states then
-#    picks the start for the $k$ modes and for some spare ones, so that no mode is skipped.
+#    picks the start for the $k$ modes and for some spare ones, so that no mode is skipped. Where barriers keep
+#    several wells apart, each gets a ground state of its own, since training would never cross from one to another.
 # 3. The points follow the modes and their residuals. The optimiser is SOAP, as in [notebook 2](02_training.ipynb).
 #
 # ## Results

@@ -202,7 +202,8 @@ print(loaded.eigenfunctions(points).shape)
 #
 # No method that only calls a function can see a feature between its points. The solver searches on far more points
 # than it integrates on, and flags what it finds and cannot resolve, such as a Coulomb singularity. In high dimension a
-# small, distant well can escape that search.
+# small, distant well can escape that search. Of the wells that it finds there, it solves up to 24 together, or one ring
+# or shell. It flags more than that, and several wells near the wall of a ball.
 #
 # ## Problems that trip eigen-solvers
 #
@@ -228,7 +229,7 @@ header = ["kind", "d", "k", "error / scale", "bar / scale", "converged", "time"]
 plots.Table(header, known := attempt("pitfall", pitfalls.KNOWN), ".0e")
 
 # %% [markdown]
-# These four show where eight digits end. A singular potential, or a jump along a line, is beyond a smooth basis: use
+# These three show where eight digits end. A singular potential, or a jump along a line, is beyond a smooth basis: use
 # finite elements there.
 
 # %%

@@ -27,8 +27,8 @@ def roots(f: Callable, upper: float, count: int) -> np.ndarray:
     return np.array([optimize.brentq(f, t[i], t[i + 1], xtol=1e-14) for i in changes])
 
 
-def annulus(m: int) -> float:
-    return roots(lambda z: special.jv(m, z) * special.yv(m, z / 2) - special.jv(m, z / 2) * special.yv(m, z), 9, 1)[0]
+def annulus(m: int, r: float = 0.5) -> float:
+    return roots(lambda z: special.jv(m, z) * special.yv(m, z * r) - special.jv(m, z * r) * special.yv(m, z), 9, 1)[0]
 
 
 def mixed_sides() -> Known:
@@ -92,6 +92,14 @@ KNOWN: dict[str, Known] = {
     "torus": cases.periodic(2, 6),
     "anharmonic": cases.anharmonic(2, 6),
     "3-D cube": cases.cube(3, 4),
+    "two deep wells": cases.double_well(2, 4, depth=10),
+    "long tails": (rl.Problem(rl.Space(2), lambda x: -12 * (x.cosh() ** -2).sum(1)), [-18, -13, -13]),
+    "well in a polygon": (
+        rl.Problem(cases.POLYGONS["L-shape"].problem.domain, lambda x: 4e4 * (x - 0.5).square().sum(1)),
+        [400, 800, 800],
+    ),
+    "small hole": (rl.Problem(rl.Ball(2, inner_radius=0.01)), [annulus(m, 0.01) ** 2 for m in (0, 1, 1)]),
+    "vanishing diffusion": (line(-1, 1, diffusion=lambda x: 1 - x[:, 0] ** 2, boundary="neumann"), n * (n - 1)),
 }
 
 # Beyond eight digits, or beyond the method: the result must be right within its bars, or flagged.
@@ -105,6 +113,5 @@ HARD: dict[str, Known] = {
         ),
         np.array(jump()[1])[:1],
     ),
-    "two deep wells": cases.double_well(2, 4, depth=10),
     "well in 3-D": cases.anharmonic(3, 4),
 }

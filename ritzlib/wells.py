@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .domains import Box
+from .domains import Ball, Box
 from .landscape import HUGE, Landscape
 from .window import Apart, Valley, Window
 
@@ -174,10 +174,10 @@ class Basins:
 
 
 def _spread_out(land: Landscape) -> float:
-    """The energy of a state that fills the domain. A well with a higher level does not hold the ground state."""
+    """The energy of a state that fills a box. A well with a higher level does not hold the ground state."""
     box, problem = land.domain, land.problem
     if not isinstance(box, Box):
-        return -np.inf if box.sides else np.inf  # in a whole ball, wells get no start of their own
+        return np.inf
     V, a = land.values(land.rng.uniform(box.lower, box.upper, (1024, box.dim)))
     waves = problem.dirichlet.reshape(-1, 2).sum(1) * np.pi / (4 * box.half_widths)
     return float(V.mean() + a.mean() * problem.matrix.diagonal() @ waves**2)
@@ -188,7 +188,8 @@ def with_separate_wells(land: Landscape, window: Window, minima: np.ndarray, exc
     basins = Basins(land, window, minima[0])
     wells, floor = basins.search(minima, excitation)
     deepest, levels = basins.deepest, np.zeros(0)
-    if any(basins.barrier(point, deepest) >= THICK for point in floor):
+    deep = deepest.level < _spread_out(land)
+    if deep and any(basins.barrier(point, deepest) >= THICK for point in floor):
         near = 0.1 * deepest.zero_point.max()  # descent has favourite points even on a level floor
         wells = [well for well in wells if all(abs(well.depth - point.depth) > near for point in floor)]
         levels = basins.valley_levels(floor)
@@ -199,7 +200,8 @@ def with_separate_wells(land: Landscape, window: Window, minima: np.ndarray, exc
     table = np.array([[*(x - window.center) @ basins.inverse, level - lowest] for x, level in rows])
     window = replace(window, wells=table.reshape(-1, len(deepest.x) + 1))
     if not low:
-        apart = basins.apart(wells, THIN) if lowest < _spread_out(land) else None
+        # A start in each well helps across thin barriers too, but a whole ball cannot have one.
+        apart = basins.apart(wells, THIN) if deep and not isinstance(land.domain, Ball) else None
         few = apart is not None and len(apart.x) <= MOST_WELLS // 2
         return replace(window, apart=apart if few else basins.apart(wells, THICK))
     z, radii = window.wells[len(wells) :, :-1], np.median([point.radii for point, _ in low], 0).clip(max=basins.spread)

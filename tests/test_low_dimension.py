@@ -9,6 +9,7 @@ from scipy import special
 
 import ritzlib as rl
 from ritzlib import cases, exact
+from ritzlib.stretch import Stretch
 
 quiet = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
 
@@ -31,6 +32,20 @@ def test_a_hard_problem_is_right_or_flagged(name):
     problem, spectrum = HARD[name]
     result = rl.solve(problem, len(spectrum), rl.Subspace(width=300, steps=0))
     assert not result.converged or (abs(result.eigenvalues - spectrum) <= result.errors).all()
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-4])
+@pytest.mark.parametrize("name", ["L-shape", "long tails", "hole", "anharmonic"])
+def test_bars_cover_at_a_loose_tolerance_too(name, tol):
+    problem, spectrum = CASES[name]
+    result = rl.solve(problem, len(spectrum), rl.Subspace(tol=tol))
+    assert result.converged and (abs(result.eigenvalues - spectrum) <= result.errors).all()
+
+
+def test_a_stretch_gives_its_own_derivatives_and_inverse():
+    stretch, y, h = Stretch((-0.4, 0.5), 0.1, 0.2), np.linspace(-1, 1, 9), 1e-6
+    assert stretch(y)[1:] == pytest.approx((stretch(y + h) - stretch(y - h))[:2] / (2 * h), abs=1e-6)
+    assert stretch(y)[0, [0, -1]] == pytest.approx([-1, 1]) and stretch.inverse(stretch(y)[0]) == pytest.approx(y)
 
 
 def test_a_feature_between_the_nodes_is_flagged_and_a_slope_is_not():

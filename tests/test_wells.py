@@ -1,0 +1,111 @@
+"""Potentials with several wells above three dimensions, where a mode in another well leaves no trace in a residual."""
+
+from math import pi
+
+import numpy as np
+import pytest
+import torch
+from test_high_dimension import BRIEF, short, squares
+
+import ritzlib as rl
+from ritzlib import cases, exact
+from ritzlib.sampling import BINS, Sampler
+from ritzlib.survey import survey
+
+pytestmark = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
+CUBE = rl.Box([0] * 4, [1] * 4)
+
+
+def along_an_axis(w, k):
+    """w along one slanted direction of R⁴, and t² across it."""
+    axis = torch.tensor(cases.rotation(4)[0][0])
+    levels = [exact.interval(w, -6, 6)[0][:k]] + [2.0 * np.arange(k) + 1] * 3
+    problem = rl.Problem(rl.Space(4), lambda x: w(x @ axis) + squares(x) - (x @ axis) ** 2)
+    return cases.Case(problem, np.array([total for total, _ in exact.lowest_sums(levels, k)]))
+
+
+def lattice(t):
+    return 600 * np.cos(4 * pi * t) + 5 * t
+
+
+def hat(r):
+    return (r**2 - 4) ** 2
+
+
+def radial(w, degree):
+    """The lowest level in 5-D: r² times the mode's radial part solves a problem on the half-line."""
+    return exact.interval(lambda r: w(r) + (degree + 1) * (degree + 2) / r**2, 0, 6)[0][0]
+
+
+KINDS = {
+    "tilted double well": along_an_axis(lambda t: t**4 - 10 * t**2 + 0.3 * t, 3),
+    "triple well": along_an_axis(lambda t: 0.3 * t**2 * (t**2 - 6.25) ** 2 + 0.3 * t, 6),
+    "wells in a box": cases.Case(
+        rl.Problem(CUBE, lambda x: lattice(x[:, 0].numpy())), exact.interval(lattice, 0, 1)[0][:2] + 3 * pi**2
+    ),
+    "shell": cases.Case(
+        rl.Problem(rl.Space(5), lambda x: hat(x.norm(dim=1))), np.array([radial(hat, degree) for degree in (0, 1, 1)])
+    ),
+}
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_no_well_is_skipped(name):
+    case = KINDS[name]
+    result = rl.solve(case.problem, case.k, rl.Subspace(steps=1300, evaluation_points=2**16))
+    assert result.converged and (case.miss(result) <= result.errors).all()
+    assert case.miss(result).max() < 0.2 * np.diff(case.spectrum).max()
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        rl.Problem(rl.Space(5), lambda x: (x**4 - 8 * x**2).sum(1)),
+        rl.Problem(rl.Space(10), lambda x: 0.15 * squares(x) * (squares(x) - 15) ** 2 + 2 * squares(x)),
+        rl.Problem(rl.Ball(4, 4), KINDS["tilted double well"].problem.potential.function),
+    ],
+    ids=["too many", "a shell around a well", "near a curved wall"],
+)
+def test_wells_that_cannot_be_solved_one_by_one_are_flagged(problem):
+    with pytest.warns(rl.ConvergenceWarning, match="barriers keep apart"):
+        assert not rl.solve(problem, 3, BRIEF).converged
+
+
+@pytest.mark.parametrize(
+    "potential",
+    [
+        lambda x: 10 * (2 * pi * x).sin().sum(1),
+        lambda x: -20 * squares(x - 0.5),
+        lambda x: 500 * (-30 * squares(x - 0.5)).exp(),
+    ],
+    ids=["ripples", "shallow corners", "plateau"],
+)
+def test_minima_that_trap_nothing_are_not_wells(potential):
+    window = survey(rl.Problem(rl.Box([0] * 6, [1] * 6), potential), 6, 10)
+    assert len(window.wells) <= 1 and window.apart is None and window.valley is None
+
+
+def test_a_result_with_several_wells_is_saved_confirmed_and_continued(tmp_path):
+    case = KINDS["tilted double well"]
+    (first := rl.solve(case.problem, case.k, short(60))).save(tmp_path / "r")
+    start = rl.load(tmp_path / "r")
+    assert len(start.modes.wells) == 2 and short().confirms(case.problem, start)
+    second = rl.solve(case.problem, case.k, short(1200), start=start)
+    assert case.worst(second.eigenvalues) < case.worst(first.eigenvalues) / 3
+
+
+@pytest.mark.parametrize("steps", [0, 3])
+def test_an_untrained_start_in_each_well_is_covered_or_flagged(steps):
+    case = KINDS["triple well"]
+    result = rl.solve(case.problem, case.k, short(steps))
+    assert not result.converged or (case.miss(result) <= result.errors).all()
+
+
+def test_a_mixture_of_histograms_integrates_without_bias():
+    generator = torch.Generator().manual_seed(0)
+    sampler = Sampler(CUBE, generator)
+    parts = 0.2 + torch.rand(4, 3, BINS, generator=generator).double() * torch.linspace(0, 1, 3 * BINS).view(3, -1)
+    sampler.use((parts / parts.sum(2, keepdim=True)).flatten(1) / 3)
+    (x, weights), walls = sampler.interior(2**16), sampler.walls(2**16)
+    assert weights @ x.prod(1) == pytest.approx(1 / 16, rel=5e-3)
+    assert walls.weights @ (walls.x**3 * walls.normals).sum(1) == pytest.approx(4, rel=2e-2)
