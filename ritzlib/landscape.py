@@ -56,18 +56,20 @@ class Landscape:
         return np.where(periodic, box.lower + (x - box.lower) % (2 * box.half_widths), x) if isinstance(box, Box) else x
 
     def descend(self, x: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Local minima and their values, by Rprop along the rows of `steps`."""
+        """Local minima and their values, by Rprop along the rows of `steps`. In a curved valley it climbs again."""
         size, before = np.full(x.shape, 0.3), np.zeros(x.shape)
         probes = 1e-3 * np.vstack([0 * steps[0], steps])
-        for _ in range(60):
+        best, lowest = x, np.full(len(x), HUGE)
+        for _ in range(61):
             V = self.values(x[:, None] + probes)[0]
+            best, lowest = np.where((V[:, 0] < lowest)[:, None], x, best), np.fmin(V[:, 0], lowest)
             slope = np.sign(np.nan_to_num(V[:, 1:] - V[:, :1]))
             size, before = size * np.where(slope * before < 0, 0.5, 1.2), slope
             moved = x - (size * slope) @ steps
             if isinstance(box := self.domain, Box):  # slide along the walls, with room for the probes
                 moved = self.wrapped(moved).clip(box.lower, box.upper - 2 * probes.sum(0))
             x = np.where(self.domain.contains(moved)[:, None], moved, x)
-        return x, np.nan_to_num(self.values(x)[0], nan=HUGE)
+        return best, lowest
 
     def normal_modes(self, center: np.ndarray, frame: np.ndarray, spread: np.ndarray) -> np.ndarray:
         """Turn the frame so that the Hessian of V, averaged over the ground state, is diagonal."""

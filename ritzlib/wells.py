@@ -1,6 +1,5 @@
 """Find the wells that barriers keep apart. In high dimension, training that starts in one never learns of another."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -46,6 +45,7 @@ class Basins:
         self.deepest = self.well(deepest)
         self.spread = np.minimum(self.deepest.radii, 2 * window.spread)
         self.steps = self.spread[:, None] * self.frame
+        self.rounding = 0.1 * self.deepest.zero_point.max()  # heights closer than this count as equal
 
     def between(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """The shortest way, along the axes."""
@@ -83,20 +83,22 @@ class Basins:
         best = inner.argsort()[: 2 * len(x)]
         return points[:, :, 1:-1].reshape(-1, len(x))[best[inner[best] < np.inf]]
 
-    def minima(self, starts: np.ndarray, highest: float) -> Iterator[tuple[np.ndarray, bool]]:
-        """Downhill from the starts, lowest first, and whether each is isolated: pushed aside, it returns."""
+    def minima(self, starts: np.ndarray, highest: float) -> list[tuple[np.ndarray, bool]]:
+        """Downhill from the starts, lowest first, and whether each is isolated. Pushed aside, such a minimum returns,
+        a point on a valley's floor stops elsewhere at the same height, and a saddle falls."""
         x, V = self.land.descend(starts, self.steps)
         kept = np.flatnonzero(self.within_reach(x) & (highest > V))
-        x = x[kept[V[kept].argsort()]]
-        same = abs(self.between(x[:, None], x) / self.deepest.radii).max(2) < 0.5
-        x = x[~np.tril(same, -1).any(1)]
-        isolated = np.ones(len(x), bool)
-        for _ in range(3):  # one push may happen to point straight across a valley
-            push = self.land.rng.choice([-0.7, 0.7], (len(x), len(self.steps))) @ self.steps
+        kept = kept[V[kept].argsort()]
+        same = abs(self.between(x[kept, None], x[kept]) / self.deepest.radii).max(2, initial=0) < 0.5
+        x, V = (rows[kept[~np.tril(same, -1).any(1)]] for rows in (x, V))
+        returns, falls = np.zeros((2, len(x)))
+        for _ in range(3):  # one push may point straight across a valley, or over a well's rim
+            push = self.land.rng.choice([-0.7, 0.7], x.shape) @ self.steps
             pushed = np.where(self.land.domain.contains(x + push)[:, None], x + push, x - push)
-            drift = self.between(x, self.land.descend(pushed, self.steps)[0]) / self.deepest.radii
-            isolated &= np.linalg.norm(drift, axis=1) < 0.1
-        return zip(x, isolated)
+            end, height = self.land.descend(pushed, self.steps)
+            returns += np.linalg.norm(self.between(x, end) / self.deepest.radii, axis=1) < 0.1
+            falls += height < V - self.rounding
+        return [(x[i], returns[i] >= 2) for i in np.flatnonzero(falls < 2)]
 
     def search(self, minima: np.ndarray, excitation: float) -> tuple[list[Well], list[Well]]:
         """The wells that may hold a bound level within `excitation` of the deepest one's, in the order of levels,
@@ -189,9 +191,9 @@ def with_separate_wells(land: Landscape, window: Window, minima: np.ndarray, exc
     wells, floor = basins.search(minima, excitation)
     deepest, levels = basins.deepest, np.zeros(0)
     deep = deepest.level < _spread_out(land)
-    if deep and any(basins.barrier(point, deepest) >= THICK for point in floor):
-        near = 0.1 * deepest.zero_point.max()  # descent has favourite points even on a level floor
-        wells = [well for well in wells if all(abs(well.depth - point.depth) > near for point in floor)]
+    if deep and sum(basins.barrier(point, deepest) >= THIN for point in floor) > 0.1 * len(floor):
+        # Descent has favourite points even on a level floor.
+        wells = [well for well in wells if all(abs(well.depth - point.depth) > basins.rounding for point in floor)]
         levels = basins.valley_levels(floor)
     wells[1:] = [well for well in wells[1:] if basins.barrier(well, wells[0]) > RIPPLE]
     lowest = wells[0].level if wells else levels.min(initial=HUGE)
