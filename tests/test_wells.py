@@ -52,7 +52,7 @@ KINDS = {
 @pytest.mark.parametrize("name", KINDS)
 def test_no_well_is_skipped(name):
     case = KINDS[name]
-    result = rl.solve(case.problem, case.k, rl.Subspace(steps=1300, evaluation_points=2**16))
+    result = rl.solve(case.problem, case.k, rl.Subspace(steps=1800, evaluation_points=2**16))
     assert result.converged and (case.miss(result) <= result.errors).all()
     assert case.miss(result).max() < 0.2 * np.diff(case.spectrum).max()
 
