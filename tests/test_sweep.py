@@ -10,12 +10,23 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from scipy import linalg, sparse, special
+from scipy import integrate, linalg, sparse, special
 
 import ritzlib as rl
 from ritzlib.compendium import cases, exact, inseparable, pitfalls
 from ritzlib.testbed import sweep
-from ritzlib.testbed.sweep import elements, high, intervals, separable, shapes, unbounded, verdict
+from ritzlib.testbed.sweep import (
+    elements,
+    families,
+    far_wells,
+    high,
+    intervals,
+    langevin,
+    separable,
+    shapes,
+    unbounded,
+    verdict,
+)
 from ritzlib.testbed.sweep.__main__ import main
 from ritzlib.testbed.sweep.galerkin import DIRICHLET, NEUMANN, PERIODIC, Line
 from ritzlib.testbed.sweep.high import blocks, boxes, lattices, manufactured, particles, radial, regions, wells
@@ -164,6 +175,50 @@ def test_rates_of_the_harmonic_well_are_the_integers():
     assert_within_trust(rates(lambda t: t**2 / 2, 1, -12, 12, 6), np.arange(6))
 
 
+def escape_rate(V, upper):
+    """The lowest rate with an absorbing wall at the deep minimum t = −1, by inverse iteration with Green's function."""
+    t, h = np.linspace(-1, upper, 200_001, retstep=True)
+    weight, u = np.exp(-V(t)), 1.0 * (t > 0)
+    for _ in range(60):
+        flux = integrate.cumulative_trapezoid((weight * u)[::-1], dx=h, initial=0)[::-1]
+        image = integrate.cumulative_trapezoid(flux / weight, dx=h, initial=0)
+        u = image / image[-1]
+    return 1 / image[-1]
+
+
+@pytest.mark.parametrize(("difference", "barrier"), [(30, 2), (30, 20), (250, 2), (250, 20)])
+def test_the_rates_of_wells_many_kt_apart_are_right(difference, barrier):
+    V, lower, upper = langevin.uneven_landscape(difference, barrier)
+    assert V(np.sort(V.deriv().roots())) == pytest.approx([0, difference + barrier, difference], abs=1e-8)
+    levels = rates(V, 1, lower, upper, 6)
+    assert levels.values[1] == pytest.approx(escape_rate(V, upper), rel=1e-6, abs=0)
+    assert (levels.trust <= 1e-8 * levels.values).all()
+    schroedinger = Line(lower, upper, V.deriv() ** 2 / 4 - V.deriv(2) / 2, breaks=(-1, 0, 1)).levels(6)
+    assert (abs(levels.values - schroedinger.values) <= levels.trust + schroedinger.trust).all()
+
+
+def about_the_first_axis(model, h):
+    """The two lowest levels with axial symmetry, by finite volumes in the axial and the radial coordinate."""
+    z, faces = np.arange(-5, 18, h), np.arange(0, 5, h)
+    points = np.zeros((len(z), len(faces) - 1, model.dim))
+    points[..., 0], points[..., 1] = z[:, None], faces[1:] - h / 2
+    w = model.w(points.reshape(-1, model.dim))
+    volumes = np.diff(faces ** (model.dim - 1)) / (model.dim - 1)
+    jumps = sparse.csr_array(np.diff(np.diag(volumes**-0.5), axis=0))
+    across = jumps.T @ sparse.diags_array(faces[1:-1] ** (model.dim - 2) / h) @ jumps
+    along = sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(len(z), len(z))) / h**2
+    H = sparse.kronsum(across, along) + sparse.diags_array(w)
+    return np.sort(sparse.linalg.eigsh(H.tocsc(), 2, sigma=w.min(), tol=1e-8)[0])
+
+
+@pytest.mark.parametrize(("dim", "seed"), [(2, 0), (3, 1), (4, 2), (5, 3), (6, 4)])
+def test_a_far_second_well_has_the_levels_of_the_whole_potential(dim, seed):
+    radial_levels = radial.levels if dim > 3 else separable.radial_levels
+    model = far_wells.two_wells(np.random.default_rng(seed), np.eye(dim)[0], radial_levels)
+    coarse, fine = (about_the_first_axis(model, h) for h in (0.1, 0.05))
+    assert model.levels(2).values == pytest.approx(fine + (fine - coarse) / 3, abs=0.01)
+
+
 def test_finite_elements_give_the_l_shape():
     pytest.importorskip("skfem")
     case = cases.POLYGONS["L-shape"]
@@ -207,7 +262,7 @@ def test_a_change_of_units_keeps_problem_and_spectrum_together(seed):
 
 def test_families_have_their_shares_and_all_recur_soon():
     names = [sweep.family_of(index) for index in range(1000)]
-    assert sorted(Counter(sweep.FAMILIES[name].group for name in names).values()) == [40, 110, 230, 620]
+    assert sorted(Counter(sweep.FAMILIES[name].group for name in names).values()) == [70, 110, 260, 560]
     assert all(set(names[first : first + 40]) == set(sweep.FAMILIES) for first in range(100))
 
 
@@ -261,28 +316,31 @@ def test_the_command_writes_its_file_and_resumes(tmp_path, capsys):
     assert "silently wrong, with the error" in capsys.readouterr().out
 
 
-SLOW_FAMILIES = ("solid", "central", "meshed polygon")  # `make sweep` has them
+SLOW_FAMILIES = ("solid", "solid second well", "central", "meshed polygon")  # `make sweep` has them
 QUICK = [index for index in range(48) if sweep.family_of(index) not in SLOW_FAMILIES]
-ONCE_WRONG = [245, 280, 409, 587, 764, 820, 879, 1280]
+ONCE_WRONG = {"whole line": (245, 587), "rates": (280, 1280), "box": (409, 764), "plain": (820,), "wells": (879,)}
+DRAWS = [(sweep.family_of(index), index) for index in QUICK]
+DRAWS += [(family, index) for family, indices in ONCE_WRONG.items() for index in indices]
 
 
-@pytest.mark.parametrize("index", [*QUICK, *ONCE_WRONG])
-def test_no_drawn_problem_crashes_or_is_silently_wrong(index):
+@pytest.mark.parametrize(("family", "index"), DRAWS)
+def test_no_drawn_problem_crashes_or_is_silently_wrong(family, index, monkeypatch):
+    monkeypatch.setattr(families, "family_of", lambda index: family)  # the same problem, whatever the shares are
     row = sweep.judge(0, index)
     assert not row["crashed"], row
     assert not sweep.silently_wrong(row), row
 
 
-def test_high_families_are_half_inseparable_and_have_their_own_names():
+def test_high_families_are_as_often_inseparable_as_not_and_have_their_own_names():
     names = [high.family_of(index) for index in range(100)]
-    assert Counter(high.FAMILIES[name].group for name in names) == dict.fromkeys(high.GROUPS, 50)
+    assert Counter(high.FAMILIES[name].group for name in names) == dict(zip(high.GROUPS, (48, 48, 4)))
     assert set(names) == set(high.FAMILIES) and not set(names) & set(sweep.FAMILIES)
 
 
 @pytest.mark.parametrize("family", high.FAMILIES)
 def test_the_first_high_problem_of_each_family_can_be_stated(family):
     drawn = high.draw(next(index for index in range(100) if high.family_of(index) == family))
-    assert drawn.problem.domain.dim == drawn.dim > 3
+    assert drawn.problem.domain.dim == drawn.dim > (1 if family == "pieces" else 3)
     assert drawn.problem.examine() == []
     assert (np.diff(drawn.spectrum) >= 0).all() and 1 <= drawn.k <= 10
     assert drawn.trust.min() >= 0 and drawn.trust.max() < 2e-5 * drawn.scale
@@ -291,8 +349,8 @@ def test_the_first_high_problem_of_each_family_can_be_stated(family):
 @pytest.mark.parametrize(
     "make",
     [
-        *(boxes.box, boxes.open_box, boxes.weighted, wells.anharmonic, wells.tilted, lattices.phi4, lattices.rotors),
-        *(blocks.coupled_pairs, manufactured.in_space, manufactured.on_torus),
+        *(boxes.box, boxes.sine_box, boxes.open_box, boxes.weighted, wells.anharmonic, wells.tilted),
+        *(lattices.phi4, lattices.rotors, blocks.coupled_pairs, manufactured.in_space, manufactured.on_torus),
     ],
 )
 def test_high_models_have_their_levels_in_the_plane(make):
@@ -355,12 +413,44 @@ def test_a_shapes_walls_belong_to_its_levels(make):
     assert np.sort(sparse.linalg.eigsh(laplacian, 4, sigma=0)[0]) == pytest.approx(shape.levels(4).values, rel=0.04)
 
 
-CHEAP_HIGH = 10  # a box with two levels
+def test_two_discs_have_the_union_of_their_spectra():
+    model = regions.separate_balls(np.array([[0.0, 0], [6, 4]]), np.array([1, 0.9]))
+    assert_digits(model.levels(5), "5.78319 7.13974 14.68197 14.68197 18.12589")
+    region = model.place(np.zeros(2), 1.0)
+    assert region.contains(np.array([[0, 0.99], [6.89, 4], [6.7, 4.7], [3, 2]])).tolist() == [True, True, False, False]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_wall_of_a_region_in_pieces_belongs_to_its_levels(seed):
+    """Five-point differences on the cells inside err by about a cell's width."""
+    model = regions.pieces(np.random.default_rng(seed), 2)
+    region = model.place(np.zeros(2), 1.0)
+    x, y = (np.arange(*ends, 0.02) for ends in zip(*region.bounds()))
+    inside = region.contains(torch.cartesian_prod(torch.from_numpy(x), torch.from_numpy(y)).numpy())
+    second = [sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(len(t), len(t))) for t in (y, x)]
+    laplacian = sparse.kronsum(*second, "csr")[inside][:, inside] / 0.02**2
+    assert np.sort(sparse.linalg.eigsh(laplacian, 8, sigma=0)[0]) == pytest.approx(model.levels(8).values, rel=0.04)
+
+
+def test_many_modes_are_trained_for_the_default_steps_in_a_shortened_sweep(monkeypatch):
+    steps = []
+    monkeypatch.setattr(high.calibration, "solve", lambda problem, k, method, **settings: steps.append(method.steps))
+    for family in ("many modes", "high box"):
+        high.judge(0, high.families.SCHEDULE.index(family), steps=1000)
+    assert steps == [None, 1000]
+
+
+CHEAP_HIGH = 50  # a box
+
+
+def cheap_high():
+    """A box with two levels, to stand for the problem CHEAP_HIGH."""
+    return replace(in_natural_units(boxes.box(np.random.default_rng(0), 4), 2), family="high box")
 
 
 def solving_with(monkeypatch, ratio, doubts=()):
     """Make `solve` answer CHEAP_HIGH with bars of 1e-4 and errors of 0.25 and `ratio` bars. Returns its methods."""
-    drawn, methods = high.draw(CHEAP_HIGH), []
+    drawn, methods = cheap_high(), []
     bars = np.full(2, 1e-4 * drawn.scale)
     result = SimpleNamespace(eigenvalues=drawn.spectrum + bars * [0.25, ratio], errors=bars, doubts=doubts)
     result.converged = not doubts

@@ -1,8 +1,8 @@
 """Random problems in one to three dimensions whose answers owe nothing to the solver, and a judge of its results.
 
 References: `levels`, `galerkin`, `rates`, `elements`. Problems: `intervals`, `unbounded`, `separable`, `shapes`,
-`langevin`, stated in random units by `model` and interleaved by `families`. Fixed problems: `named`. The judge:
-`verdict`. Above three dimensions, with indices of its own: `high`.
+`far_wells`, `langevin`, stated in random units by `model` and interleaved by `families`. Fixed problems: `named`.
+The judge: `verdict`. Above three dimensions, with indices of its own: `high`.
 """
 
 from ritzlib.testbed.sweep.families import FAMILIES, GROUPS, draw, family_of

@@ -52,7 +52,7 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--count", type=int, help=f"how many indices; {COUNT}, or {HIGH_COUNT} with --high")
     parser.add_argument("--first", type=int, default=0, help="the first index")
     parser.add_argument("--family", choices=[*FAMILIES, *high.FAMILIES], help="of those indices, only this family's")
-    parser.add_argument("--steps", type=int, help="with --high, each solve's training steps, in place of the default")
+    parser.add_argument("--steps", type=int, help="with --high, the training steps of every family but 'many modes'")
     parser.add_argument("--output", type=Path, help="the file to write; data/sweep.json, or data/sweep_high.json")
     parser.add_argument("--build", type=Path, default=Path("build/sweep"), help="the folder from which a run resumes")
     options = parser.parse_args(arguments)

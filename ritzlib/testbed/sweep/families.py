@@ -11,8 +11,9 @@ from numpy.random import Generator
 from ritzlib.numerics import checks
 from ritzlib.testbed.sweep import intervals, separable, shapes, unbounded
 from ritzlib.testbed.sweep.chance import pick, some_k
+from ritzlib.testbed.sweep.far_wells import far_well
 from ritzlib.testbed.sweep.galerkin import Line
-from ritzlib.testbed.sweep.langevin import langevin
+from ritzlib.testbed.sweep.langevin import langevin, uneven_wells
 from ritzlib.testbed.sweep.model import Drawn, Model, in_random_units
 
 LINES, PLANES, SOLIDS, SHAPES = GROUPS = ("1-D", "2-D boxes and space", "3-D boxes and space", "polygons and balls")
@@ -20,11 +21,15 @@ Maker = Callable[[Generator], Drawn]
 
 
 class Family(NamedTuple):
-    """Of every hundred problems, `share` are made by this family's `make`."""
+    """Of every hundred problems, `share` are made by this family's `make`.
+
+    With `default_steps`, they are trained for the solver's default number of steps even in a shortened sweep.
+    """
 
     group: str
     share: int
     make: Maker
+    default_steps: bool = False
 
 
 def _lines(*makers: Callable[[Generator, intervals.Limits], Line]) -> Maker:
@@ -48,16 +53,16 @@ _SOLIDS = (separable.box, separable.box, separable.layers, separable.rotated, se
 FAMILIES = {
     "plain": Family(LINES, 5, _lines(intervals.constant, intervals.mathieu)),
     "smooth": Family(LINES, 5, _lines(intervals.smooth)),
-    "steps": Family(LINES, 8, _lines(intervals.steps)),
-    "kinks": Family(LINES, 6, _lines(intervals.kinks, intervals.cusp)),
-    "narrow": Family(LINES, 8, _lines(intervals.narrow)),
+    "steps": Family(LINES, 5, _lines(intervals.steps)),
+    "kinks": Family(LINES, 5, _lines(intervals.kinks, intervals.cusp)),
+    "narrow": Family(LINES, 5, _lines(intervals.narrow)),
     "steep": Family(LINES, 5, _lines(intervals.steep, intervals.steep, unbounded.lennard_jones)),
     "singular": Family(LINES, 5, _lines(intervals.bessel, intervals.bessel, intervals.jacobi, intervals.pole)),
     "whole line": Family(LINES, 5, _lines(*_SOLVABLE)),
     "half line": Family(LINES, 4, _lines(*_HALF_LINES)),
-    "wells": Family(LINES, 7, _lines(*_WELLS)),
+    "wells": Family(LINES, 5, _lines(*_WELLS)),
     "rates": Family(LINES, 4, partial(langevin, dim=1)),
-    "box": Family(PLANES, 9, _separable(2, separable.box, most=200)),
+    "box": Family(PLANES, 6, _separable(2, separable.box, most=200)),
     "layers": Family(PLANES, 4, _separable(2, separable.layers, most=40)),
     "rotated": Family(PLANES, 4, _separable(2, separable.rotated, most=40)),
     "central": Family(PLANES, 3, _separable(2, separable.central, most=20)),
@@ -66,6 +71,10 @@ FAMILIES = {
     "exact polygon": Family(SHAPES, 3, _models(shapes.rectangle, shapes.triangle, most=100)),
     "meshed polygon": Family(SHAPES, 4, _models(shapes.regular, shapes.irregular, most=11)),
     "round": Family(SHAPES, 4, _models(shapes.round_shape, most=60)),
+    "uneven rates": Family(LINES, 3, partial(uneven_wells, dim=1)),
+    "plane uneven rates": Family(PLANES, 3, partial(uneven_wells, dim=2)),
+    "plane second well": Family(PLANES, 3, partial(far_well, dim=2, radial_levels=separable.radial_levels)),
+    "solid second well": Family(SOLIDS, 3, partial(far_well, dim=3, radial_levels=separable.radial_levels)),
 }
 
 

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import Polynomial
 from numpy.random import Generator
+from scipy import optimize
 
 import ritzlib as rl
 from ritzlib.testbed.sweep.chance import log_uniform, pick, signed, some_rotation
@@ -29,6 +31,31 @@ def langevin(rng: Generator, dim: int) -> Drawn:
     """A sum of random landscapes, one on each axis."""
     in_space = rng.random() < 0.4
     return in_landscapes(rng, [_landscape(rng, in_space) for _ in range(dim)], in_space)
+
+
+def uneven_wells(rng: Generator, dim: int) -> Drawn:
+    """Wells that are many kT apart along one axis, with a barrier of 2 to 20 kT out of the upper one."""
+    in_space = rng.random() < 0.6
+    axes = [some_uneven_landscape(rng, highest_barrier=20)]
+    axes += [_landscape(rng, in_space) for _ in range(dim - 1)]
+    return in_landscapes(rng, axes, in_space)
+
+
+def some_uneven_landscape(rng: Generator, highest_barrier: float) -> Landscape:
+    """Two wells that differ by 30 to 250 kT. The barrier out of the upper one is at least 2 kT."""
+    return uneven_landscape(log_uniform(rng, 30, 250), log_uniform(rng, 2, highest_barrier))
+
+
+def uneven_landscape(difference: float, barrier: float) -> Landscape:
+    """The quartic with minima V(−1) = 0 and V(1) = `difference`, and between them a maximum `barrier` above that.
+
+    With V′ = a(t² − 1)(t − m), the difference is 4am/3 and the barrier a(1 − m)³(3 + m)/12.
+    """
+    m = optimize.brentq(lambda m: difference * (1 - m) ** 3 * (3 + m) - 16 * m * barrier, 0, 1)
+    V = 3 * difference / (4 * m) * Polynomial.fromroots([-1, m, 1]).integ(lbnd=-1)
+    crossings = (V - difference - barrier - NEGLIGIBLE).roots()
+    lower, upper = np.sort(crossings[crossings.imag == 0].real)
+    return Landscape(V, lower, upper)
 
 
 def in_landscapes(rng: Generator, axes: list[Landscape], in_space: bool) -> Drawn:

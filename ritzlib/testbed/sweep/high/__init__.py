@@ -1,7 +1,8 @@
-"""Random problems above three dimensions, where the solver samples its points, and the calibration of its error bars.
+"""Random problems on which the solver samples its points, and the calibration of its error bars.
 
 Separable problems: `boxes`, `wells`, `radial`, `landscapes`. Inseparable ones: `lattices`, `blocks`, `manufactured`,
-`particles`, `regions`. `families` interleaves them, and `calibration` is the judge.
+`particles`, `regions`. All are above three dimensions, except some regions in pieces. `families` interleaves them,
+and `calibration` is the judge.
 """
 
 from ritzlib.testbed.sweep.high.calibration import counts, describe, faults, judge

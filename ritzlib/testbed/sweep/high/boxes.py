@@ -26,6 +26,14 @@ def box(rng: Generator, dim: int) -> Model:
     return _stretched(rng, lines)
 
 
+def sine_box(rng: Generator, dim: int) -> Model:
+    """w = h Σ sin(ωx_i) between Dirichlet walls. The sides differ a little, so the excited levels lie close."""
+    height, wavenumber = signed(rng, 3, 10), rng.uniform(2, 4)
+    lines = [Line(0, side, lambda t: height * np.sin(wavenumber * t)) for side in rng.uniform(1, 1.6, dim)]
+    ones = np.ones(dim)
+    return separable.summed(lines, ones, np.eye(dim), separable.place_box(lines, ones))
+
+
 def open_box(rng: Generator, dim: int) -> Model:
     """At least one half line, among whole lines and intervals."""
     others = [pick(rng, (_half_line(rng), anharmonic_line(rng), _interval(rng, _walls(rng)))) for _ in range(dim - 1)]

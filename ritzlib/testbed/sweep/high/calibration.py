@@ -20,19 +20,20 @@ LISTS = ("errors", "bars", "trusts", "ratios")
 
 
 def judge(seed: int, index: int, steps: int | None = None) -> Row:
-    """Solve ``draw(index)`` with the solver's `seed`, in `steps` steps or its default.
+    """Solve ``draw(index)`` with the solver's `seed`, in `steps` steps or its default, which some families always get.
 
     The row is like `verdict.judge`'s, with four lists that have one entry for each eigenvalue: ``errors``, ``bars``
     and ``trusts`` over the spectrum's scale, and the ``ratios`` error/(bar + trust). After a crash they are empty.
     """
     drawn = draw(index)
+    method = Subspace(steps=None if FAMILIES[drawn.family].default_steps else steps)
     row: Row = {"index": index, "family": drawn.family, "dim": drawn.dim, "k": drawn.k}
     row |= {"converged": False, "crashed": "", "error": None, "bar": None, "covered": False, "doubts": []}
     row |= {"trust": _rounded(drawn.trust.max() / drawn.scale), **{name: [] for name in LISTS}}
     started = time.perf_counter()
     try:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            result = solve(drawn.problem, drawn.k, Subspace(steps=steps), seed=seed, progress=False)
+            result = solve(drawn.problem, drawn.k, method, seed=seed, progress=False)
         row |= _compare_each(drawn, result)
     except Exception as error:
         row["crashed"] = f"{type(error).__name__}: {error}"

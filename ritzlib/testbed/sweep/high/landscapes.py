@@ -5,7 +5,7 @@ import math
 from numpy.random import Generator
 
 from ritzlib.testbed.sweep.chance import log_uniform, pick
-from ritzlib.testbed.sweep.langevin import NEGLIGIBLE, Landscape, in_landscapes
+from ritzlib.testbed.sweep.langevin import NEGLIGIBLE, Landscape, in_landscapes, some_uneven_landscape
 from ritzlib.testbed.sweep.model import Drawn
 
 
@@ -17,6 +17,13 @@ def landscapes(rng: Generator, dim: int) -> Drawn:
     if not in_space:
         axes = [Landscape(axis.V, -rng.uniform(1.1, 1.5), rng.uniform(1.1, 1.5)) for axis in axes]
     return in_landscapes(rng, axes, in_space)
+
+
+def uneven_wells(rng: Generator, dim: int) -> Drawn:
+    """Wells that are many kT apart along one axis, with a barrier of 2 to 5 kT out of the upper one."""
+    axes = [some_uneven_landscape(rng, highest_barrier=5)]
+    axes += [_single(rng) for _ in range(dim - 1)]
+    return in_landscapes(rng, axes, in_space=rng.random() < 0.7)
 
 
 def _double(rng: Generator) -> Landscape:

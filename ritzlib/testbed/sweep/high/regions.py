@@ -1,4 +1,4 @@
-"""Regions with oblique or curved walls: simplices, and products of ellipses and triangles."""
+"""Regions with oblique or curved walls: simplices, products of ellipses and triangles, and separate balls."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,13 +7,13 @@ import numpy as np
 from numpy.random import Generator
 from torch import Tensor
 
-from ritzlib import Region
-from ritzlib.compendium import spectra
+from ritzlib import Ball, Region
+from ritzlib.compendium import exact, spectra
 from ritzlib.compendium.inseparable import fermion_sums
 from ritzlib.numerics.tensors import like
 from ritzlib.testbed.sweep.chance import pick, signed, some_rotation
 from ritzlib.testbed.sweep.galerkin import DIRICHLET, Line
-from ritzlib.testbed.sweep.levels import Levels, sums
+from ritzlib.testbed.sweep.levels import Levels, closed_form, sums, union
 from ritzlib.testbed.sweep.model import Model, Place
 from ritzlib.testbed.sweep.shapes import TRIANGLES, triangle_levels
 
@@ -58,6 +58,40 @@ def product(rng: Generator, dim: int) -> Model:
     walls = [in_plane(wall, plane) for plane, shape in enumerate(shapes) for wall in shape.walls]
     lower, upper = np.hstack([(shape.lower, shape.upper) for shape in shapes])
     return Model(dim, place_region(walls, lower, upper), lambda n: sums([shape.levels(n) for shape in shapes], n))
+
+
+def pieces(rng: Generator, dim: int) -> Model:
+    """Two to four separate balls. Some are nearly as large as the first, and some too small for any low mode."""
+    others = [pick(rng, (rng.uniform(0.75, 1), rng.uniform(0.3, 0.75))) for _ in range(rng.integers(1, 4))]
+    radii = np.sort([1, *others])[::-1]
+    return separate_balls(_separate_centres(rng, radii, dim), radii)
+
+
+def separate_balls(centres: np.ndarray, radii: np.ndarray) -> Model:
+    """Disjoint balls with centres (m, d) and descending radii (m,), behind one wall. The spectrum is their union."""
+    dim = centres.shape[1]
+
+    def wall(t: Tensor) -> Tensor:
+        squares = (t[:, None] - like(centres, t)).square().sum(2)
+        return -(squares - like(radii, t) ** 2).prod(1)
+
+    def levels(count: int) -> Levels:
+        unit_ball = closed_form(exact.ball(Ball(dim), count), rounding=ROUNDING)
+        return union([(unit_ball.times(radius**-2), 1) for radius in radii], count)
+
+    lower, upper = (centres - radii[:, None]).min(0), (centres + radii[:, None]).max(0)
+    return Model(dim, place_region([wall], lower, upper), levels, finest=radii.min())
+
+
+def _separate_centres(rng: Generator, radii: np.ndarray, dim: int) -> np.ndarray:
+    """Centres (m, d) in random directions from the first, drawn again until no two balls are within 0.2."""
+    first, second = np.triu_indices(len(radii), 1)
+    while True:
+        centres = np.array([rng.uniform(2, 8) * some_rotation(rng, dim)[0] for _ in radii])
+        centres[0] = 0
+        gaps = np.linalg.norm(centres[first] - centres[second], axis=1) - radii[first] - radii[second]
+        if gaps.min() > 0.2:
+            return centres
 
 
 def ordering(dim: int) -> list[Wall]:
