@@ -100,10 +100,13 @@ def test_hat_functions_give_the_values_of_linear_elements():
 
 FAULTY = {
     "too low": lambda x: with_ones(x),
-    "not near an eigenfunction": lambda x: torch.cos(PI * x * torch.tensor([1, 2])),
+    "does not vanish": lambda x: torch.cos(PI * x * torch.tensor([1, 2])),
+    "not near an eigenfunction": lambda x: sines(1, 2)(x) * (x - 0.4).sign(),
     "dependent": sines(1, 1, 1),
     "skipped": sines(1, 3),
-    "zero or NaN": lambda x: sines(1, 2)(x) * math.nan,
+    "zero wherever": lambda x: sines(1, 2)(x) * 0,
+    "not finite": lambda x: sines(1, 2)(x) * math.nan,
+    "not finite in the domain": lambda x: torch.where(x < 0.9, sines(1, 2)(x), math.nan),
     "jump": lambda x: sines(1, 2)(x.detach()),
 }
 
@@ -115,6 +118,67 @@ def test_faulty_functions_are_flagged_and_covered(doubt, tmp_path):
     assert not (abs(result.eigenvalues - [PI**2, 4 * PI**2]) > result.errors).any()
     result.save(tmp_path / "flagged.npz")
     assert rl.load(tmp_path / "flagged.npz").doubts == result.doubts
+
+
+SQUARE = [(0, 0), (1, 0), (1, 1), (0, 1)]
+SQUARE_WALLS = [lambda x: x[:, 0] * (1 - x[:, 0]), lambda x: x[:, 1] * (1 - x[:, 1])]
+
+
+def shifted_sines(x, shift):
+    return torch.sin(PI * x + shift).prod(1)
+
+
+def in_a_shell(x, shift):
+    r = x.norm(dim=1)
+    return torch.sin(PI * r + shift) / r
+
+
+# Each function is the ground state if its shift is zero, and has the same eigenvalue, or nearly, if it is not.
+SHIFTED = {
+    "interval": (INTERVAL, shifted_sines, 0.2),
+    "slightly": (INTERVAL, shifted_sines, 1e-4),
+    "SI units": (rl.Problem(rl.Box([3e-9], [4e-9]), diffusion=1e-38), lambda x, s: shifted_sines(x * 1e9, s), 0.01),
+    "half-line": (
+        rl.Problem(rl.Box([0], [math.inf]), lambda x: x[:, 0] ** 2),
+        lambda x, s: (x + s) * torch.exp(-(x**2) / 2),
+        0.001,
+    ),
+    "shell": (rl.Problem(rl.Ball(3, 2, inner_radius=1)), in_a_shell, 0.01),
+    "polygon": (rl.Problem(rl.Polygon(SQUARE)), shifted_sines, 0.01),
+    "region": (rl.Problem(rl.Region(SQUARE_WALLS, [0, 0], [1, 1])), shifted_sines, 0.05),
+    "cube in 5-D": (rl.Problem(rl.Box([0] * 5, [1] * 5)), shifted_sines, 0.05),
+}
+
+
+@pytest.mark.parametrize("name", SHIFTED)
+def test_a_mode_that_does_not_vanish_on_a_dirichlet_wall_is_flagged(name):
+    problem, function, shift = SHIFTED[name]
+    right, wrong = (rl.solve(problem, 1, Given(lambda x, s=s: function(x, s))) for s in (0, shift))
+    assert right.doubts == []
+    assert wrong.doubts[0].startswith("mode 1 does not vanish on a Dirichlet wall")
+
+
+FREE_ON_A_WALL = {
+    "Neumann end": (
+        rl.Problem(rl.Box([0], [1]), boundary={(0, "upper"): "neumann"}),
+        lambda x: torch.sin(PI * x / 2),
+        PI**2 / 4,
+    ),
+    "Neumann edges": (
+        rl.Problem(rl.Polygon(SQUARE[::-1]), boundary={0: "neumann", 2: "neumann"}),
+        lambda x: torch.sin(PI * x[:, 0]),
+        PI**2,
+    ),
+    "float32, far from the origin": (rl.Problem(rl.Box([7], [8])), lambda x: torch.sin(PI * x.float()), PI**2),
+}
+
+
+@pytest.mark.parametrize("name", FREE_ON_A_WALL)
+def test_other_walls_and_rounding_do_not_count_as_a_value_on_a_dirichlet_wall(name):
+    problem, function, exact = FREE_ON_A_WALL[name]
+    result = rl.solve(problem, 1, Given(function))
+    assert result.doubts == []
+    assert result.eigenvalues[0] == pytest.approx(exact, rel=1e-5)
 
 
 def test_a_skipped_mode_is_flagged_in_high_dimension():

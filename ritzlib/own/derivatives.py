@@ -19,7 +19,8 @@ def along(function: Function, x: Tensor, direction: Tensor) -> Tensor:
     t = x.new_zeros(len(x), 1, requires_grad=True)
     values = function(x + t * direction) + 0 * t.sin()  # so that a constant has derivatives too
     slopes = _by_t(values, t)
-    return torch.stack([values, slopes, _by_t(slopes, t)]).detach().nan_to_num(0, 0, 0)
+    found = torch.stack([values, slopes, _by_t(slopes, t)]).detach()
+    return torch.where(found.isnan() & (values == 0), 0, found)  # autograd gives 0 · ∞ outside a compact support
 
 
 def _by_t(u: Tensor, t: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ whatever is wrong with the functions, or with the sample, as long as the referee
 import numpy as np
 import torch
 from scipy.special import softmax
+from torch import Tensor
 
 from ritzlib.own.derivatives import CHORDS, has_kinks
 from ritzlib.own.modes import GivenModes
@@ -18,6 +19,8 @@ from ritzlib.result.modes import signs
 from ritzlib.result.points import Rule, rule_for
 
 FIRST_POINTS = 2**13  # they only have to tell where the user's lowest modes live
+WALL_POINTS = 2**12
+ROUNDING = 100  # a mode's relative error on a wall, in units of the rounding of its argument
 MOST_STRAY = 0.1  # of a mode's mass, outside the span of the referee's modes
 
 
@@ -26,17 +29,23 @@ def judge(problem: Problem, modes: GivenModes, opinion: Result, points: int, acc
     k = len(opinion.eigenvalues)
     try:
         rule = rule_for(Density(opinion.modes, list(range(k)), problem), FIRST_POINTS, seed + 1)
-        smooth = not has_kinks(modes.functions, problem.domain, _typical_points(problem, opinion, rule))
+        typical = _typical_points(problem, opinion, rule)
+        smooth = not has_kinks(modes.functions, problem.domain, typical[: 2 * CHORDS])
         _mix(problem, modes, rule, smooth)
         rule = rule_for(Density(modes, list(range(k)), problem), points, seed + 2)
         values, residuals = _mix(problem, modes, rule, smooth)
     except NoMassError:
-        doubt = "the functions are zero or NaN wherever the modes live"
-        return Result(np.full(k, np.nan), np.full(k, np.inf), modes, [doubt, *opinion.doubts])
+        return _without_values(modes, opinion, "the functions are zero wherever the modes live")
+    except FloatingPointError as error:
+        return _without_values(modes, opinion, str(error))
 
-    distances = np.nan_to_num(abs(values - opinion.eigenvalues), nan=np.inf)
+    distances = np.where(np.isnan(values), np.inf, abs(values - opinion.eigenvalues))  # NaN marks a missing mode
     errors, scale = distances + opinion.errors, opinion.record["scale"]
-    doubts = _too_inexact(values, errors / scale, opinion, accepted) or _strays(problem, modes, opinion, rule)
+    doubts = (
+        _too_inexact(values, errors / scale, opinion, accepted)
+        or _not_zero_on_walls(problem, modes, typical, errors / scale)
+        or _strays(problem, modes, opinion, rule)
+    )
     doubts += [f"the referee, Subspace, is in doubt: {doubt}" for doubt in opinion.doubts] + rule.doubts
     notes = [] if smooth else ["the functions have kinks, so the values come from the gradient form, which is noisier"]
     if (distances < opinion.errors).all() and errors.max() > 1e-6 * scale:
@@ -48,15 +57,21 @@ def judge(problem: Problem, modes: GivenModes, opinion: Result, points: int, acc
     return Result(values, errors, modes, doubts, notes, details, record=record)
 
 
+def _without_values(modes: GivenModes, opinion: Result, doubt: str) -> Result:
+    """The result of functions that Rayleigh–Ritz cannot use."""
+    k = len(opinion.eigenvalues)
+    return Result(np.full(k, np.nan), np.full(k, np.inf), modes, [doubt, *opinion.doubts])
+
+
 def _weights(problem: Problem, rule: Rule) -> np.ndarray:
     """The rule's weights times ρ, up to a factor."""
     return softmax(problem.log_density(torch.from_numpy(rule.x)).numpy() + rule.log_weights)
 
 
-def _typical_points(problem: Problem, opinion: Result, rule: Rule) -> torch.Tensor:
+def _typical_points(problem: Problem, opinion: Result, rule: Rule) -> Tensor:
     """Some of the rule's points, drawn from the density of the referee's modes."""
     masses = _weights(problem, rule) * (opinion.eigenfunctions(rule.x) ** 2).sum(1)
-    return torch.from_numpy(np.random.default_rng(0).choice(rule.x, 2 * CHORDS, p=masses / masses.sum()))
+    return torch.from_numpy(np.random.default_rng(0).choice(rule.x, WALL_POINTS, p=masses / masses.sum()))
 
 
 @torch.no_grad()
@@ -88,8 +103,40 @@ def _too_inexact(values: np.ndarray, errors: np.ndarray, opinion: Result, accept
     return [f"the error of eigenvalue {j + 1} is {errors[j]:.1e} of the scale, above {accepted:.0e}; {cause}"]
 
 
+@torch.no_grad()
+def _not_zero_on_walls(problem: Problem, modes: GivenModes, inner: Tensor, errors: np.ndarray) -> list[str]:
+    """Each mode's largest size on the Dirichlet walls, over that at the `inner` points, must be within its `errors`.
+
+    These are relative to the spectrum's scale. A value on a wall moves the eigenvalue in first order (Hadamard's
+    formula), but the shifts from two walls can cancel, as for sin(πx + 0.2) on (0, 1).
+    """
+    on_walls = problem.domain.wall_points(inner, problem.dirichlet, np.random.default_rng(0))
+    if not len(on_walls):
+        return []
+    ratios = _largest_sizes(problem, modes, on_walls) / _largest_sizes(problem, modes, inner)
+    allowed = np.maximum(errors, ROUNDING * _relative_rounding(modes))
+    return [
+        f"mode {j + 1} does not vanish on a Dirichlet wall, where it has {ratios[j]:.1e} of its size; "
+        "multiply the functions by a factor that is zero there"
+        for j in np.flatnonzero(ratios > allowed)
+    ]
+
+
+def _largest_sizes(problem: Problem, modes: GivenModes, x: Tensor) -> np.ndarray:
+    """The maxima (k,) of √A |u| at the points. Where A vanishes, as in Legendre's equation, u is free on a wall."""
+    sizes = (problem.log_diffusion(x)[:, None] / 2).exp() * modes(x).abs()
+    return np.fmax.reduce(sizes.numpy(), initial=0)  # on a far wall a formula may give ∞ · 0
+
+
+def _relative_rounding(modes: GivenModes) -> float:
+    """The rounding of a coordinate over the modes' extent. It is at least float32's, the type of torch's constants."""
+    extent = np.stack(modes.extent())
+    offset = (abs(extent).max(0) / np.ptp(extent, axis=0)).max()
+    return max(torch.finfo(torch.float32).eps, torch.finfo(modes.placement["dtype"]).eps * offset)
+
+
 def _strays(problem: Problem, modes: GivenModes, opinion: Result, rule: Rule) -> list[str]:
-    """A wrong function can have the right energy, as cos πx has on (0, 1). So compare the functions too.
+    """A wrong function can have the right energy, if it jumps or is not periodic. So compare the functions too.
 
     That is possible for the modes whose whole cluster the referee holds: those that lie below its last spare one
     by two bars and by a thousandth of the spread. For the others, only the eigenvalues are compared.
@@ -100,4 +147,4 @@ def _strays(problem: Problem, modes: GivenModes, opinion: Result, rule: Rule) ->
     u = root_weights * modes.evaluate(x, len(opinion.eigenvalues))[:, complete]
     v = root_weights * opinion.modes.evaluate(x, len(known))
     stray = ((u - v @ np.linalg.lstsq(v, u)[0]) ** 2).sum(0) > MOST_STRAY * (u**2).sum(0)
-    return [f"mode {j + 1} is not near an eigenfunction; does it meet the walls' conditions?" for j in complete[stray]]
+    return [f"mode {j + 1} is not near an eigenfunction; does it jump, or is it not periodic?" for j in complete[stray]]

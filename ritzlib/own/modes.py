@@ -108,8 +108,13 @@ def _try_out(function: Any, x: Tensor, device: torch.device) -> tuple[dict[str, 
         raise TypeError(f"train must return a function whose values are a real torch tensor, got {values!r:.80}")
     if values.ndim not in (1, 2) or len(values) != len(x):
         raise ValueError(f"train must return a function from (n, d) to (n, m); {tuple(x.shape)} gave {values.shape}")
-    values = values.reshape(len(x), -1).to(x).nan_to_num(0, 0, 0)
-    some = function(x[:4].to(**placement, copy=True)).reshape(4, -1).to(x).nan_to_num(0, 0, 0)
+    values = _comparable(values.reshape(len(x), -1).to(x))
+    some = _comparable(function(x[:4].to(**placement, copy=True)).reshape(4, -1).to(x))
     if (some - values[:4]).norm() > 1e-3 * values.norm():
         raise ValueError("train must return a function of each point alone, without batch statistics or dropout")
     return placement, values
+
+
+def _comparable(values: Tensor) -> Tensor:
+    """Zero for what is not finite: a probe may lie on a wall, and functions that were flagged must load too."""
+    return torch.where(values.isfinite(), values, 0)

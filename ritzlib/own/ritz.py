@@ -29,7 +29,10 @@ def ritz_pairs(problem: Problem, modes: GivenModes, rule: Rule, smooth: bool) ->
     log_weights = problem.log_density(x) + torch.from_numpy(rule.log_weights)
     log_unit = float(log_weights.max())  # a weight exp(−V/kT) may be too small for a float
     blocks = zip(x.split(AT_ONCE), (log_weights - log_unit).split(AT_ONCE))
-    M, strong, weak, squares = torch.stack([_inside(problem, modes, *block) for block in blocks]).sum(0)
+    integrals = torch.stack([_inside(problem, modes, *block) for block in blocks]).sum(0)
+    if not integrals.isfinite().all():
+        raise FloatingPointError("the functions, their derivatives or the coefficients are not finite in the domain")
+    M, strong, weak, squares = integrals
     robin, flux = _on_walls(problem, modes, len(x) // 4, log_unit)
 
     values, C = schur_pairs(strong + robin + flux, M) if smooth else rayleigh_ritz(weak + robin, M)
@@ -66,7 +69,8 @@ def _on_walls(problem: Problem, modes: GivenModes, count: int, log_unit: float) 
         domain, real = Box(*np.where(np.isfinite(ends), ends, modes.extent())), real & np.isfinite(ends).T.ravel()
     sampler, blocks = Sampler(domain, torch.Generator().manual_seed(0)), math.ceil(count / AT_ONCE)
     for x, weights, normals, sides in zip(*(part.split(AT_ONCE) for part in sampler.walls(blocks * AT_ONCE))):
-        u, slope, _ = along(modes.functions, x, normals.to(x) @ torch.from_numpy(problem.matrix))
+        found = along(modes.functions, x, normals.to(x) @ torch.from_numpy(problem.matrix))
+        u, slope, _ = torch.where(found.isfinite(), found, 0)  # as x log x, which vanishes on its wall only as a limit
         log_areas = (weights * torch.from_numpy(real)[sides]).log() + domain.log_volume - log_unit
         alpha = torch.from_numpy(problem.alpha)[sides]
         total[0] += u.T * torch.where(alpha == 0, 0, alpha * log_areas.exp()) @ u

@@ -45,7 +45,8 @@ class Box(Domain):
         self.sides = [(axis, end) for axis in range(self.dim) for end in ("lower", "upper")]
         self._finite = finite.T  # (d, 2), in the order of the sides, as is `_ends`
         self._ends = np.where(finite, [self.lower, self.upper], 0).T
-        self._units = np.nan_to_num(self.half_widths, posinf=1)
+        self._units = np.where(finite.all(0), self.half_widths, 1)
+        self._finite_half_widths = np.where(finite.all(0), self.half_widths, 0)
 
     def arguments(self) -> dict[str, Any]:
         return {"lower": self.lower.tolist(), "upper": self.upper.tolist()}
@@ -54,7 +55,7 @@ class Box(Domain):
         return self.lower, self.upper
 
     def contains(self, x: np.ndarray) -> np.ndarray:
-        slack = SLACK * np.nan_to_num(self.half_widths, posinf=0)
+        slack = SLACK * self._finite_half_widths
         return ((self.lower - slack <= x) & (x <= self.upper + slack)).all(1)
 
     def nearest(self, x: Tensor) -> Tensor:
@@ -123,8 +124,11 @@ class Box(Domain):
         lengths = 2 * like(self.half_widths, x)[axis]
         return Feet(points, normals, depths, lengths, torch.zeros_like(depths))
 
+    def wall_points(self, x: Tensor, chosen: np.ndarray, rng: np.random.Generator) -> Tensor:
+        return super().wall_points(x, chosen & self._finite.ravel(), rng)
+
     def starts(self, n: int, rng: np.random.Generator) -> np.ndarray:
-        return self.center + rng.uniform(-1, 1, (n, self.dim)) * np.nan_to_num(self.half_widths, posinf=0)
+        return self.center + rng.uniform(-1, 1, (n, self.dim)) * self._finite_half_widths
 
     def _factors(self, x: Tensor, chosen: np.ndarray) -> list[Tensor]:
         """The wall functions (n, d) of the lower and of the upper sides, and 1 for those not `chosen` (d, 2)."""

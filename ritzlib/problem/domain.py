@@ -116,7 +116,7 @@ class Domain:
     def log_cutoff(self, x: Tensor, dirichlet: np.ndarray) -> Tensor:
         """log c (n,), which is −∞ on and beyond the Dirichlet walls."""
         factors = torch.where(like(dirichlet, x) > 0, self.wall_functions(x), 1)
-        return factors.nan_to_num(nan=0).clamp(min=0).log().sum(1)
+        return torch.where(factors > 0, factors, 0).log().sum(1)  # beyond its wall a function may also be NaN
 
     def cutoff_derivatives(self, x: Tensor, dirichlet: np.ndarray, A: np.ndarray) -> tuple[Tensor, Tensor]:
         """∇c/c (n, d) and Δc/c (n,). They are finite on a wall too, where its function counts as `TINY`."""
@@ -138,6 +138,13 @@ class Domain:
     def onto_walls(self, x: Tensor, sides: Tensor) -> Feet:
         """The feet of inner points (n, d) on finite sides, which are given as indices (n,) into `self.sides`."""
         raise NotImplementedError
+
+    def wall_points(self, x: Tensor, chosen: np.ndarray, rng: np.random.Generator) -> Tensor:
+        """Random points (m, d) just inside the `chosen` sides (a bool for each), near the inner points x (n, d)."""
+        if not chosen.any():
+            return x[:0]
+        sides = torch.from_numpy(rng.choice(np.flatnonzero(chosen), len(x)))
+        return self.onto_walls(x, sides).points.lerp(x, INSET)
 
     def starts(self, n: int, rng: np.random.Generator) -> np.ndarray:
         """Random points (n, d) inside, to start descents from. An axis without two ends has the centre's coordinate."""

@@ -84,6 +84,13 @@ class Polygon(Domain):
         weights = torch.full_like(pick, self.lengths.sum() / self.region.area)
         return Walls(x, weights, like(self.normals, t)[edge], like(self.labels, t).long()[edge])
 
+    def wall_points(self, x: Tensor, chosen: np.ndarray, rng: np.random.Generator) -> Tensor:
+        """As many on each edge, however short it is, and wherever x lies."""
+        edges = np.flatnonzero(chosen[self.labels]).repeat(math.ceil(len(x) / len(self.labels)))
+        along = rng.random((len(edges), 1)) * (self.ends - self.starts)[edges]
+        inward = -INSET * self.half_widths.max() * self.normals[edges]
+        return torch.from_numpy(self.starts[edges] + along + inward)
+
     def standard(self, diffusion: np.ndarray) -> tuple[Domain, np.ndarray, np.ndarray]:
         """The copy has equal diffusion in all directions, so that its angles set the corners' exponents."""
         root, size = np.linalg.cholesky(diffusion / diffusion.max()).T, self.half_widths.max()

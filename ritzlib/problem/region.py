@@ -23,6 +23,7 @@ DIGEST_VALUES = 3  # of each wall, beside its mean over DIGEST_POINTS
 DIGEST_POINTS = 4096
 DIGEST_DIGITS = 8
 HALVINGS = 12  # of the way from an inner point, in `chart`
+BISECTIONS = 52  # of a ray, down to the rounding of its points
 PASS_THE_PROBLEM = (
     "this needs the wall functions of the result's Region, and a file holds no code: "
     "pass the problem that was solved, as in rl.load(path, problem=problem)"
@@ -96,8 +97,7 @@ class Region(Domain):
     def contains(self, x: np.ndarray) -> np.ndarray:
         points = torch.tensor(np.ascontiguousarray(x), dtype=torch.float64)
         values, gradients = inequalities.gradients(self.walls, points)
-        slopes = (gradients * like(self.half_widths, points)).norm(dim=2).nan_to_num(0, 0)
-        return (values >= -SLACK * slopes).all(1).numpy() & self.box.contains(x)
+        return (values >= -SLACK * self._slopes(gradients)).all(1).numpy() & self.box.contains(x)
 
     def nearest(self, x: Tensor) -> Tensor:
         """The points (n, d), with those outside moved to the nearest of the `inner_points`."""
@@ -131,6 +131,16 @@ class Region(Domain):
         pairs = (partial_sums[:, :-1] @ like(A, x) * ratios[:, 1:]).sum((1, 2))
         return partial_sums[:, -1], (laplacians * inverses).sum(1) + 2 * pairs
 
+    def wall_points(self, x: Tensor, chosen: np.ndarray, rng: np.random.Generator) -> Tensor:
+        """By bisection on a random ray from each point. All sides are Dirichlet walls, so none is left out."""
+        directions = torch.nn.functional.normalize(torch.from_numpy(rng.normal(size=x.shape)), dim=1)
+        inner, outer = x, x + 3 * self.dim**0.5 * directions * like(self.half_widths, x)  # beyond the box
+        for _ in range(BISECTIONS):
+            middle = (inner + outer) / 2
+            inside = self._holds(middle)[:, None]
+            inner, outer = torch.where(inside, middle, inner), torch.where(inside, outer, middle)
+        return inner
+
     def starts(self, n: int, rng: np.random.Generator) -> np.ndarray:
         """The `inner_points` in a random order, so that none comes twice before all have come."""
         return np.resize(rng.permutation(self.inner_points), (n, self.dim))
@@ -150,11 +160,16 @@ class Region(Domain):
     def _from_unit(self, y: Tensor) -> Tensor:
         return like(self.box.center, y) + y * like(self.half_widths, y)
 
+    def _slopes(self, gradients: Tensor) -> Tensor:
+        """The norms (n, m) of gradients (n, m, d) in the units of `to_unit`."""
+        norms = (gradients * like(self.half_widths, gradients)).norm(dim=2)
+        return torch.where(norms.isfinite(), norms, 0)  # a root has no slope on its wall, and no value beyond
+
     def _ascend(self, y: Tensor, lower: Tensor, upper: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """`ascend` in the units of `to_unit`, with each wall function divided by its mean slope in the box."""
         half_widths = like(self.half_widths, y)
         _, gradients = inequalities.gradients(self.walls, self._box_points(STARTS))
-        slopes = (gradients * half_widths).norm(dim=2).nan_to_num(0, 0).mean(0).clamp(min=TINY)
+        slopes = self._slopes(gradients).mean(0).clamp(min=TINY)
 
         def scaled(y: Tensor) -> tuple[Tensor, Tensor]:
             values, gradients = inequalities.gradients(self.walls, self._from_unit(y))
@@ -209,7 +224,8 @@ class Region(Domain):
     @torch.no_grad()
     def _digest(self) -> list[list[float]]:
         """For each wall its values at a few fixed points, and a mean over many, which notices a local change."""
-        values = self.wall_functions(self._box_points(DIGEST_POINTS)).nan_to_num(0, 0, 0)
+        values = self.wall_functions(self._box_points(DIGEST_POINTS))
+        values = torch.where(values.isfinite(), values, 0)  # outside the region a function need not be defined
         means = torch.linspace(0, 2, DIGEST_POINTS, dtype=values.dtype) @ values.abs() / DIGEST_POINTS
         rows = torch.vstack([values[:DIGEST_VALUES], means]).T.tolist()
         return [[float(f"{number:.{DIGEST_DIGITS}g}") for number in row] for row in rows]
