@@ -84,7 +84,7 @@ def solve(
     checks.choice("progress", progress, (None, True, False))
     control = Control(torch.Generator(device).manual_seed(seed), progress, checkpoint, callback, k)
 
-    with torch.enable_grad(), full_precision(device):
+    with torch.inference_mode(False), torch.enable_grad(), full_precision(device):
         ambiguities = problem.examine()
         for ambiguity in ambiguities:
             warnings.warn(ambiguity, stacklevel=2)

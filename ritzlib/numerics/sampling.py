@@ -33,6 +33,7 @@ class Charted(Protocol):
 
 
 @lru_cache(maxsize=32)
+@torch.inference_mode(False)  # a cached tensor outlives the caller's mode
 def _sobol(n: int, dim: int, device: torch.device) -> Tensor:
     """The first n Sobol' points, as integers of BITS bits."""
     points = torch.quasirandom.SobolEngine(dim, scramble=True, seed=0).draw(n, dtype=torch.float64)
@@ -109,7 +110,9 @@ class Sampler:
     def observe(self, importance: Tensor, bins: Tensor | None = None) -> None:
         """Note how much each point mattered, its weight included: by default, each of the last interior points."""
         bins = self.bins if bins is None else bins
-        shares = (importance / importance.sum()).nan_to_num().double()
+        total = importance.sum()
+        informative = total.isfinite() & (total > 0)  # a network that has diverged is reported by its own weights
+        shares = torch.where(informative, importance / total, 0).double()
         self.observed.scatter_add_(1, bins, shares.expand_as(bins))
 
     def refit(self, floor: float, memory: float = 0.5) -> None:

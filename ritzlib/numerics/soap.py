@@ -13,7 +13,8 @@ class Soap(Optimizer):
     """For a weight matrix with gradient G, run Adam on Q_Lᵀ G Q_R and rotate its step back.
 
     Q_L and Q_R are the eigenvectors of the running means L of GGᵀ and R of GᵀG. A vector counts as a matrix of one
-    row, and a tensor of higher order as a stack of matrices. The first step only sets up the bases.
+    row, and a tensor of higher order as a stack of matrices. The first step only sets up the bases. A gradient
+    that is not finite makes the weights NaN, as in Adam, so that the caller sees that training has diverged.
 
     Parameters
     ----------
@@ -66,7 +67,7 @@ class Soap(Optimizer):
 
 def _update(parameter: Tensor, state: dict[str, Any], lr: float, beta1: float, beta2: float) -> None:
     assert parameter.grad is not None
-    G = parameter.grad.nan_to_num_(0, 0, 0)
+    G = parameter.grad
     if G.ndim < 2:
         G, parameter = G.view(1, -1), parameter.view(1, -1)
     if not state:
@@ -98,9 +99,11 @@ def _first_state(G: Tensor) -> dict[str, Any]:
 
 def _eigenvectors(C: Tensor) -> Tensor:
     """As columns, the largest eigenvalue's first. A slight ramp parts equal ones, or rounding would pick a basis."""
-    exact = C.double().nan_to_num(0, 0, 0)
+    finite = C.isfinite().all()  # eigh would raise otherwise, and an `if` would wait for the GPU
+    exact = torch.where(finite, C.double(), 0)
     ramp = torch.linspace(0, 1e-9, C.shape[-1], dtype=exact.dtype, device=C.device).diag()
-    return torch.linalg.eigh(exact + ramp * exact.amax((-1, -2), keepdim=True)).eigenvectors.flip(-1).to(C)
+    vectors = torch.linalg.eigh(exact + ramp * exact.amax((-1, -2), keepdim=True)).eigenvectors
+    return torch.where(finite, vectors, torch.nan).flip(-1).to(C)
 
 
 def _turn_bases(state: dict[str, Any]) -> None:

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,9 +12,12 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 _GLOBAL_GENERATOR = threading.RLock()
+# Each inherits from an earlier one while it is "none". `torch.backends` cannot set mkldnn's "all" on its own.
+PRECISION_SETTINGS = (("generic", "all"), ("cuda", "all"), ("mkldnn", "all"), ("cuda", "matmul"), ("mkldnn", "matmul"))
 
 
 @lru_cache(maxsize=512)  # several times what one training step uses
+@torch.inference_mode(False)  # a cached tensor outlives the caller's mode
 def _placed(numbers: bytes, shape: tuple[int, ...], device: torch.device, dtype: torch.dtype) -> Tensor:
     return torch.tensor(np.frombuffer(numbers).reshape(shape), device=device, dtype=dtype)
 
@@ -48,27 +50,29 @@ def threads(count: int) -> Iterator[None]:
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
     """Multiply float32 matrices in float32. The error bars do not allow for TF32's or bfloat16's three digits."""
-    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
-    by_backend = [backend.fp32_precision for backend in backends]
     overall = "highest"
     with suppress(RuntimeError):  # torch has no overall setting once a user has set a single backend
         overall = torch.get_float32_matmul_precision()
+    before = {}
+    for setting in PRECISION_SETTINGS:  # once its parents are cleared, a setting shows its own value
+        before[setting] = torch._C._get_fp32_precision_getter(*setting)
+        torch._C._set_fp32_precision_setter(*setting, "none")
     torch.set_float32_matmul_precision("highest")
     try:
         with torch.autocast(device.type, enabled=False):
             yield
     finally:
         torch.set_float32_matmul_precision(overall)
-        for backend, precision in zip(backends, by_backend):
-            backend.fp32_precision = precision
+        for setting, precision in before.items():
+            torch._C._set_fp32_precision_setter(*setting, precision)
 
 
 @contextmanager
 def seeded(*key: int, device: torch.device | None = None) -> Iterator[None]:
     """Seed torch's global generator from `key`, for users' code that draws from it, as `nn.Linear` does."""
     gpus = [device] if device is not None and device.type == "cuda" else []
-    generators = [torch.default_generator] + [torch.cuda.default_generators[gpu.index or 0] for gpu in gpus]
-    with _GLOBAL_GENERATOR, torch.random.fork_rng(gpus):
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(gpus):  # this starts CUDA, which has no generators until then
+        generators = [torch.default_generator] + [torch.cuda.default_generators[gpu.index or 0] for gpu in gpus]
         for generator in generators:
             generator.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
         yield
