@@ -385,3 +385,9 @@ def test_a_result_on_a_region_needs_the_problem_only_for_its_modes(tmp_path):
 def test_another_domain_than_the_files_is_refused(tmp_path, stored, given):
     with pytest.raises(ValueError, match="^problem is on"):
         file.read(written(tmp_path / "a.npz", stored), None, given)
+
+
+def test_too_many_centers_are_refused():
+    assert len(rl.Particles(2, centers=np.zeros((500, 3))).centers) == 500
+    with pytest.raises(ValueError, match="number of centers.*1000"):
+        rl.Particles(2, centers=np.zeros((100_000, 3)))

@@ -12,6 +12,8 @@ from ritzlib.numerics.tensors import like
 from ritzlib.problem.domain import MAX_DIM
 from ritzlib.problem.space import Space
 
+MAX_CENTER_DISTANCES = 1000  # each is an input of the network, with a gradient at every point
+
 
 class Particles(Space):
     """All of R^(n·dim), read as ``x.reshape(-1, n, dim)``: the positions of n distinguishable particles.
@@ -27,7 +29,7 @@ class Particles(Space):
     dim : int, default 3
         The dimension of the space in which each moves.
     centers : array_like (m, dim), default ()
-        Fixed points, such as nuclei. If dim is 1, a list of numbers will do.
+        Fixed points, such as nuclei, with n·m ≤ 1000. If dim is 1, a list of numbers will do.
 
     Examples
     --------
@@ -43,6 +45,7 @@ class Particles(Space):
         self.particle_dim = checks.integer("dim", dim)
         super().__init__(checks.integer("n·dim", self.n * self.particle_dim, 1, MAX_DIM))
         self.centers = _checked_centers(centers, self.particle_dim)
+        checks.integer("n times the number of centers", self.n * len(self.centers), 0, MAX_CENTER_DISTANCES)
 
         # Distance number r is the length of Σ_p incidence[r, p] x_p − offsets[r].
         first, second = np.triu_indices(self.n, 1)
