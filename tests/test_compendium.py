@@ -104,6 +104,18 @@ def test_finished_runs_are_kept_when_a_build_resumes(tmp_path, capsys):
     assert capsys.readouterr().err.split("\n")[:2] == ["  1 of 1: a", "  1 of 1: b"]
 
 
+def test_the_advice_loses_no_edit_if_both_files_of_a_notebook_were_edited(copy):
+    source = copy / "notebooks/05_ball.py"
+    for path in (source, source.with_suffix(".ipynb")):
+        path.write_text(path.read_text().replace("Why uniform points fail here", f"Notes in {path.suffix}"))
+    with pytest.raises(SystemExit, match="has changed too") as advice:
+        notebooks.protect_edits(source)
+    arguments = str(advice.value).partition(".venv/bin/jupytext")[2].splitlines()[0].split()
+    assert run(copy, "-m", "jupytext", *arguments).returncode == 0
+    assert "Notes in .py" in source.read_text()
+    assert "Notes in .ipynb" in (copy / arguments[-1]).read_text()
+
+
 def test_a_build_does_not_overwrite_a_readers_edit(copy):
     path = copy / "notebooks/05_ball.ipynb"
     path.write_text(edited := path.read_text().replace("Why uniform points fail here", "My notes"))

@@ -59,12 +59,19 @@ def protect_edits(source: Path) -> None:
     if not target.exists():
         return
     notebook = nbformat.read(target, 4)
-    if digest(notebook) not in (notebook.metadata.get("built_from"), digest(jupytext.read(source))):
-        sys.exit(
-            f"notebooks/{target.name} has edits that {source.name} lacks, and a build would overwrite them.\n"
-            f"Keep them with:  .venv/bin/jupytext --to py:percent notebooks/{target.name}\n"
-            "or rename or delete the .ipynb."
+    built_from, written = notebook.metadata.get("built_from"), digest(jupytext.read(source))
+    if digest(notebook) in (built_from, written):
+        return
+    convert = f".venv/bin/jupytext --to py:percent notebooks/{target.name}"
+    if written == built_from:
+        advice = f"Keep them with:  {convert}\nor rename or delete the .ipynb."
+    else:
+        copy = f"notebooks/edited_{source.name}"
+        advice = (
+            f"{source.name} has changed too. Keep both with:  {convert} --output {copy}\n"
+            f"Then merge {copy} into {source.name}, and delete that copy and the .ipynb."
         )
+    sys.exit(f"notebooks/{target.name} has edits that {source.name} lacks, and a build would overwrite them.\n{advice}")
 
 
 def execute(source: Path, target: Path, parameters: dict[str, Any], tidy: bool) -> None:
