@@ -162,5 +162,5 @@ def against_references(
     levels(ax, [robin], "exact Robin", ":")
     if published is not None:
         ax.plot(steps.max(), published, "kx", markersize=8, clip_on=False, label="published")
-    final = np.nan_to_num(estimates[-1], nan=robin, posinf=robin)  # a run that ends far off stays in view
+    final = estimates[-1] if np.isfinite(estimates[-1]) else robin  # a run that ends far off stays in view
     ax.set(xlabel="step", ylabel=f"$\\lambda_{j + 1}$", ylim=(0.97 * min(robin, final), 1.07 * max(dirichlet, final)))

@@ -37,8 +37,9 @@ def ascend(functions: Functions, y: Tensor, lower: Tensor, upper: Tensor) -> Ite
 
 
 def _finite(values: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
-    """A function counts as very negative, and flat, where it is NaN."""
-    return values.nan_to_num(nan=-torch.inf).clamp(-1e100, 1e100), gradients.nan_to_num(0, 0, 0)
+    """A function counts as very negative, and flat, where it is undefined, as it may be outside its region."""
+    values = torch.where(values.isnan(), -torch.inf, values)
+    return values.clamp(-1e100, 1e100), torch.where(gradients.isfinite(), gradients, 0)
 
 
 def _soft_minimum(values: Tensor, T: float) -> Tensor:
@@ -56,4 +57,5 @@ def _newton_step(shares: Tensor, gradients: Tensor, T: float, radii: Tensor) -> 
     damping = g.norm(dim=1, keepdim=True) / radii
     system = B @ B.mT + torch.diag_embed(damping.expand(B.shape[:2]))
     multipliers, _ = torch.linalg.solve_ex(system, (B * g[:, None]).sum(2, keepdim=True))
-    return ((g - (B * multipliers).sum(1)) / damping).nan_to_num(0, 0, 0)
+    step = (g - (B * multipliers).sum(1)) / damping
+    return torch.where(step.isfinite(), step, 0)  # at a stationary point μ is zero, and the system singular

@@ -62,10 +62,11 @@ def jumps(wall: Wall, starts: Tensor, ends: Tensor) -> Tensor:
         x = torch.lerp(starts, ends, fractions)
         found, gradient = gradients([wall], x.flatten(0, 1))
         profiles = torch.stack([found.view(x.shape[:2]), (gradient.view(x.shape) * directions).sum(2)])
-        if sizes is None:
-            sizes = profiles.abs().nan_to_num(0, 0).amax((0, 1))
+        if sizes is None:  # outside the region the function may be undefined, which is no jump
+            sizes = torch.where(profiles.isfinite(), profiles.abs(), 0).amax((0, 1))
         changes = profiles.diff(dim=1) / sizes
-        surprises = (changes - changes.nanmedian(1, keepdim=True).values).abs().nan_to_num(0).sum(0)
+        deviations = (changes - changes.nanmedian(1, keepdim=True).values).abs()
+        surprises = deviations.nansum(0)
         surprise, piece = surprises.max(0)
         starts, ends = x[piece, rows], x[piece + 1, rows]
     return starts[surprise > AGREEMENT]

@@ -71,7 +71,7 @@ class Cubature:
     @property
     def factors(self) -> np.ndarray:
         """What makes each cell's sums relative to that norm."""
-        return np.exp(self.sums.log_scale - np.nan_to_num(self.log_norm, neginf=0))
+        return _relative(self.sums.log_scale, self.log_norm)
 
     @property
     def doubts(self) -> list[str]:
@@ -169,6 +169,11 @@ def _first_cells(density: Density) -> Cells:
     return cells
 
 
+def _relative(log_part: np.ndarray, log_whole: np.ndarray | float) -> np.ndarray:
+    """part/whole from their logarithms. A whole without mass has parts of zero."""
+    return np.exp(log_part - np.where(np.isneginf(log_whole), 0, log_whole))
+
+
 def _refined(old: Cubature, density: Density, f: Coefficient, chosen: np.ndarray, axes: np.ndarray) -> Cubature:
     halves = old.cells[chosen].halved(axes)
     kept = np.delete(np.arange(len(old.cells)), chosen)
@@ -187,7 +192,7 @@ def _block_sums(density: Density, f: Coefficient, cells: Cells) -> Sums:
     rules = _rules(density.dim)
     x, log_p, v = _at_nodes(density, cells)
     log_scale = log_p.max(1)
-    p = np.exp(log_p - np.nan_to_num(log_scale, neginf=0)[:, None])
+    p = _relative(log_p, log_scale[:, None])
     values = values_at(f, x, p.ravel() > 0, np.tile(rules[0] > 0, len(cells))).reshape(p.shape)
 
     node_masses = rules[0] * p

@@ -93,4 +93,4 @@ def values_at(f: Coefficient, x: np.ndarray, needed: np.ndarray, checked: np.nda
     if needed.any():
         values[needed] = f.unchecked(torch.from_numpy(x[needed])).numpy()
     f.check(torch.from_numpy(x), torch.from_numpy(np.where(checked, values, 0)))
-    return np.nan_to_num(values, posinf=0, neginf=0)
+    return np.where(np.isfinite(values), values, 0)  # an unchecked point may lie on a pole of f

@@ -24,6 +24,7 @@ def eigenvalues_beyond(problem: Problem, ground: Density, known: np.ndarray) -> 
     x, weights, _ = cloud(ground, POINTS)
     weights = weights.mean(1)
     x, diffusion = x - weights @ x, problem.per_density(torch.from_numpy(x), checked=False)[1]
+    diffusion = np.where(np.isfinite(diffusion), diffusion, 0)  # A/ρ is unknown where ρ underflows
     lowest = np.pi / (DEVIATIONS * np.sqrt(weights @ x**2))
     periodic = np.flatnonzero(problem.periodic[::2])
     lowest[periodic] = np.pi / problem.domain.half_widths[periodic]
@@ -32,7 +33,7 @@ def eigenvalues_beyond(problem: Problem, ground: Density, known: np.ndarray) -> 
     omega = lowest * _shortest_vectors(problem.matrix.diagonal() * lowest**2, count)
     angles = x @ omega.T
     h, slopes = np.c_[np.cos(angles), np.sin(angles)], np.c_[-np.sin(angles), np.cos(angles)]
-    K = np.tile(omega @ problem.matrix @ omega.T, (2, 2)) * ((slopes.T * np.nan_to_num(weights * diffusion)) @ slopes)
+    K = np.tile(omega @ problem.matrix @ omega.T, (2, 2)) * ((slopes.T * (weights * diffusion)) @ slopes)
     M = (h.T * weights) @ h
     values = rayleigh_ritz(torch.from_numpy(K), torch.from_numpy(M), cut=1e-6)[0].numpy()
     spacings = np.diff(values[len(known) - 1 :])[: len(known) + 2 * ground.dim]

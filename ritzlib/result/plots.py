@@ -132,7 +132,7 @@ def heat_map(ax: Axes, x: np.ndarray, y: np.ndarray, values: np.ndarray) -> None
     >>> len(ax.images)
     1
     """
-    top = abs(np.nan_to_num(values)).max() or 1
+    top = abs(values[np.isfinite(values)]).max(initial=0) or 1
     image = ax.imshow(values, "RdBu_r", vmin=-top, vmax=top, origin="lower", extent=(x[0], x[-1], y[0], y[-1]))
     ax.set_aspect("equal" if 0.2 < np.ptp(x) / np.ptp(y) < 5 else "auto")
     ax.figure.colorbar(image, ax=ax, shrink=0.8)

@@ -39,4 +39,5 @@ def _mean_size_of_potential(result: Result, problem: Problem) -> np.ndarray | fl
     except NoMassError:
         return np.inf
     ratio = problem.per_density(torch.from_numpy(x), checked=False)[0]
-    return (abs(np.nan_to_num(ratio, posinf=0, neginf=0)) * weights.T).sum(1)
+    sizes = np.where(np.isfinite(ratio), abs(ratio), 0)  # w/ρ is unknown where ρ underflows, and no mass lies there
+    return (sizes * weights.T).sum(1)

@@ -124,7 +124,9 @@ def _factor_derivatives(problem: Problem, deviation: float, x: Tensor) -> tuple[
     """∇c/c (n, d) and Δc/c (n,)."""
     if problem.domain.bounded:
         gradient, laplacian = problem.domain.cutoff_derivatives(x.double(), problem.dirichlet, problem.matrix)
-        return gradient.to(x).nan_to_num(0, 0, 0), laplacian.to(x).nan_to_num(0, 0, 0)
+        gradient, laplacian = gradient.to(x), laplacian.to(x)
+        # A float32 point can fall on a wall. There these overflow, and c = 0 leaves the point out.
+        return torch.where(gradient.isfinite(), gradient, 0), torch.where(laplacian.isfinite(), laplacian, 0)
     A, gradient = like(problem.matrix, x), -x / (2 * deviation**2)
     return gradient, (gradient @ A * gradient).sum(1) - A.trace() / (2 * deviation**2)
 
