@@ -169,6 +169,7 @@ FREE_ON_A_WALL = {
         lambda x: torch.sin(PI * x[:, 0]),
         PI**2,
     ),
+    "Legendre": (rl.Problem(rl.Box([-1], [1]), 1.0, diffusion=lambda x: 1 - x[:, 0] ** 2), with_ones, 1),
     "float32, far from the origin": (rl.Problem(rl.Box([7], [8])), lambda x: torch.sin(PI * x.float()), PI**2),
 }
 

@@ -51,11 +51,18 @@ def _inside(problem: Problem, modes: GivenModes, x: Tensor, log_weights: Tensor)
     for direction in torch.from_numpy(np.linalg.cholesky(problem.matrix).T):  # A's matrix is Σ direction ⊗ direction
         u, slope, second = root_weights * along(modes.functions, x, direction)
         h = STEP * size / direction.norm()
-        drift = (problem.log_diffusion(x + h * direction) - problem.log_diffusion(x - h * direction)) / (2 * h)
+        drift = _relative_change(problem, x, h * direction) / h
         divergence = divergence + second + drift[:, None] * slope
         kinetic = kinetic + slope.T @ (diffusion * slope)
     Hu = potential * u - diffusion * divergence
     return torch.stack([u.T @ u, u.T @ Hu, kinetic + u.T @ (potential * u), Hu.T @ Hu])
+
+
+def _relative_change(problem: Problem, x: Tensor, step: Tensor) -> Tensor:
+    """step·∇A/A (n,), by a central difference of A. That of log A would be infinite next to a wall where A is zero."""
+    here = problem.log_diffusion(x)
+    ahead, behind = ((problem.log_diffusion(x + offset) - here).expm1() for offset in (step, -step))
+    return (ahead - behind) / 2
 
 
 def _on_walls(problem: Problem, modes: GivenModes, count: int, log_unit: float) -> Tensor:
