@@ -37,7 +37,6 @@ from ritzlib.compendium import paper, plots
 from ritzlib.compendium.runs import Measure, Solve
 from ritzlib.compendium.study import Study
 from ritzlib.numerics.soap import Soap
-from ritzlib.testbed.identity import digest
 from ritzlib.testbed.rivals.shared import Network, Points, applied
 
 study = Study("12_your_own_method", globals())
@@ -126,7 +125,7 @@ def compare(choice: str, variants: dict[str, Trials], setting: str = "learning r
     found[choice], rows = run_seeds(variants), []
     for name, runs in found[choice].items():
         medians = {value: np.median([run.eigenvalues[0] for run in group]) for value, group in runs.items()}
-        best = min(medians, key=lambda value: np.nan_to_num(medians[value], nan=np.inf))
+        best = min(medians, key=lambda value: (np.isnan(medians[value]), medians[value]))  # diverged runs are NaN
         error[name] = np.median(percent(runs[best]))
         seconds = np.median([run.record["seconds"] for run in runs[best]])
         rows.append([name, best, error[name], np.sort(percent(runs[best])), f"{seconds:.1f} s"])
@@ -267,14 +266,14 @@ plots.Table(["name", "d", "k", "digits", "source"], [[n, b.dim, b.k, b.digits, b
 
 
 # %%
-def compared(seed: int, steps: int, problems: list[str], count: int, code: str) -> dict[str, list]:
+def compared(seed: int, steps: int, problems: list[str], count: int) -> dict[str, list]:
     with tempfile.TemporaryDirectory() as cache:
         runs = testbed.compare({"Trace": Trace(steps)}, problems, seeds=range(seed, seed + count), cache=cache)
     return runs.to_dict("list")
 
 
 sizes = dict(steps=1500, problems=["square", "correlated"], count=3), dict(steps=5, problems=["square"], count=1)
-job = Measure(compared, study.size(*sizes) | {"code": digest(Trace)})
+job = Measure(compared, study.size(*sizes))
 mine = pd.DataFrame(study.runs({"method_trace": job})["method_trace"])
 mine.drop(columns=["message", "eigenvalues"])
 

@@ -22,7 +22,7 @@ MOVED = {
     "paper": ["compendium.paper"],
     "plots": ["compendium.plots"],
     "polygon": ["problem.polygon"],
-    "runs": ["compendium.settings", "compendium.executor", "compendium.runs"],
+    "runs": ["numerics.digest", "compendium.executor", "compendium.runs"],
     "sampled": ["subspace.sampled.training"],
     "sampling": ["numerics.sampling"],
     "soap": ["numerics.soap"],

@@ -13,6 +13,7 @@ import torch
 
 from ritzlib.numerics import checks
 from ritzlib.numerics.control import Callback, Control
+from ritzlib.numerics.digest import method_fingerprint
 from ritzlib.numerics.tensors import full_precision
 from ritzlib.own import Method
 from ritzlib.penalized import Penalized
@@ -88,13 +89,13 @@ def solve(
         ambiguities = problem.examine()
         for ambiguity in ambiguities:
             warnings.warn(ambiguity, stacklevel=2)
+        settings = method_fingerprint(method)  # before training, which may change attributes
         started = time.perf_counter()
         result = method.solve(problem, k, control, start)
         result.modes.cpu()
         allow_for_rounding(result, problem, method.tol if isinstance(method, Subspace) else None)
         seconds = time.perf_counter() - started
         attach(result, problem)
-        settings = method.describe(problem, device)
 
     result.notes += ambiguities
     result.record |= {"method": type(method).__name__, "settings": settings, "k": k, "seed": seed}

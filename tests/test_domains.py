@@ -226,7 +226,7 @@ def test_contains_and_nearest():
 
 def test_coefficients_are_called_only_inside_a_region():
     problem = rl.Problem(HALF_DISC, lambda x: disc(x).sqrt())
-    assert problem.examine() == [] and 0.5 < problem.scan()[0][0] <= 1
+    assert problem.examine() == [] and min(problem.fingerprint()["coefficients"]["potential"]["means"][0]) > 0
     assert problem.confined().potential(torch.tensor([[5.0, 5]]).double()) > 0
 
 

@@ -14,7 +14,7 @@ import ritzlib as rl
 from ritzlib.compendium import exact
 from ritzlib.compendium.executor import compute
 from ritzlib.compendium.runs import Solve
-from ritzlib.compendium.settings import differences
+from ritzlib.numerics.digest import differences, method_fingerprint
 from ritzlib.numerics.soap import Soap
 from ritzlib.penalized import gradient
 
@@ -212,9 +212,9 @@ def test_a_callback_sees_each_step_in_the_problems_units_and_can_stop_the_run(di
     assert seen[last] == pytest.approx(300 * math.pi**2 * np.array([dim, dim + 3]), rel=0.1)
 
 
-def test_activations_that_differ_only_far_out_are_told_apart(square):
+def test_activations_that_differ_only_far_out_are_told_apart():
     plain, capped = (rl.Penalized(network=partial(mlp, activation=kind)) for kind in (nn.ReLU, nn.ReLU6))
-    assert differences(plain.describe(square), capped.describe(square)) == ["network"]
+    assert differences(method_fingerprint(plain), method_fingerprint(capped)) == ["network"]
 
 
 def test_sampling_that_ignores_the_generator_gets_a_note(square):

@@ -12,8 +12,8 @@ import pytest
 
 from ritzlib.compendium import paper
 from ritzlib.compendium.runs import Measure
-from ritzlib.compendium.settings import differences
 from ritzlib.compendium.study import Study
+from ritzlib.numerics.digest import differences
 
 ROOT = Path(__file__).parents[1]
 PARAMETERS = dict(profile="standard", seed=0, train=False, output="", device="cpu", scheduler="")

@@ -1,6 +1,7 @@
 """The named problems, `compare` and its tables, and the rivals."""
 
 import io
+import json
 import math
 import os
 import time
@@ -14,9 +15,9 @@ from scipy import linalg, special
 import ritzlib as rl
 from ritzlib import testbed
 from ritzlib.compendium import inseparable
+from ritzlib.numerics.digest import digest
 from ritzlib.own.derivatives import along
 from ritzlib.testbed import rivals
-from ritzlib.testbed.identity import digest
 from ritzlib.testbed.rivals import shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
@@ -147,6 +148,22 @@ def test_a_method_that_overruns_is_stopped_on_a_dask_cluster_too(tmp_path):
         options = dict(seeds=1, cache=tmp_path, scheduler=cluster.scheduler_address)
         assert testbed.compare(slow, ["interval"], timeout=2, **options).status[0] == "overran"
         assert testbed.compare({"ours": rl.Subspace()}, ["interval"], **options).error[0] < 1e-8
+
+
+def test_compare_works_inside_a_dask_worker(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    options = dict(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        runs = client.submit(testbed.compare, {"ours": rl.Subspace()}, ["interval"], seeds=1, cache=tmp_path).result()
+    assert runs.error[0] < 1e-8
+
+
+def test_a_truncated_run_is_made_again(tmp_path):
+    first = testbed.compare({"ours": rl.Subspace()}, ["interval"], seeds=1, cache=tmp_path)
+    (path,) = tmp_path.rglob("*.json")
+    path.write_bytes(path.read_bytes()[:40])
+    again = testbed.compare({"ours": rl.Subspace()}, ["interval"], seeds=1, cache=tmp_path)
+    assert again.eigenvalues[0] == first.eigenvalues[0] == json.loads(path.read_bytes())["eigenvalues"]
 
 
 def test_the_digest_follows_the_users_code():

@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ritzlib import Result
 from ritzlib.compendium.runs import Job
 from ritzlib.numerics.tensors import threads
 
 MOST_WORKERS = 8  # each holds its own torch, of some hundred megabytes
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 @contextmanager
@@ -38,8 +40,7 @@ def executor(workers: int, scheduler: str = "") -> Iterator[Executor]:
         return
     from loky import ProcessPoolExecutor
 
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    pool = ProcessPoolExecutor(workers, timeout=10, env=one_thread)
+    pool = ProcessPoolExecutor(workers, timeout=10, env=ONE_THREAD)
     try:
         yield pool
     except BaseException:
@@ -89,11 +90,15 @@ def compute(
     ...     [path.name for path in compute({Path(folder, "a.npz"): job}, seed=0, parallel=False)]
     ['a.npz']
     """
+    # Taken here, where they will be compared: a worker imports the user's modules anew, in another state.
+    settings = {path: job.settings(seed) for path, job in jobs.items()}
 
     def checkpoint(path: Path) -> Path | None:
         return path.with_suffix(".checkpoint") if checkpoints else None
 
     def finish(path: Path, outcome: Any) -> Path:
+        record = outcome.record if isinstance(outcome, Result) else outcome
+        record["run"] = settings[path]
         jobs[path].write(outcome, path)
         path.with_suffix(".checkpoint").unlink(missing_ok=True)
         return path

@@ -3,14 +3,15 @@
 import json
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ritzlib import ConvergenceWarning, Penalized, Problem, Result, load, solve
-from ritzlib.compendium.settings import as_json, dependencies, source
+from ritzlib.numerics.digest import differences, digest
 from ritzlib.numerics.files import replacing
+from ritzlib.result import legacy, origin
 from ritzlib.result.file import read_record
 from ritzlib.solver import find_device, provenance
 
@@ -41,20 +42,27 @@ class Solve:
     suffix = ".npz"
 
     def settings(self, seed: int) -> dict[str, Any]:
-        """All that defines the run, given the notebook's `seed`."""
-        problem = {**self.problem.fingerprint(), "coefficients": self.problem.scan()}
-        method = {"method": type(self.method).__name__, **self.method.describe(self.problem)}
-        return {**problem, **method, "k": self.k, "seed": seed + self.seed}
+        """All that defines the run apart from its problem, given the notebook's `seed`."""
+        return origin.run_settings(self.method, self.k, seed + self.seed)
+
+    def record(self, seed: int) -> dict[str, Any]:
+        """What is known of the run's record before it is made."""
+        return {"run": self.settings(seed), "fingerprint": self.problem.fingerprint()}
+
+    def differences(self, settings: dict[str, Any], record: dict[str, Any]) -> Iterator[str]:
+        """The names of all that tells this job, with its `settings`, from the run that has this `record`."""
+        return origin.run_differences(self.problem, settings, record)
 
     def compute(self, seed: int, device: str, checkpoint: Path | None, progress: bool = False) -> Result:
         """Solve, as `ritzlib.solve` does with these arguments. Ctrl-C raises, so that no half-trained run is stored."""
         checkpoint = checkpoint if isinstance(self.method, Penalized) else None  # only its runs take hours
+        settings = self.settings(seed)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the notebook reads the doubts from the result
             result = solve(self.problem, self.k, self.method, seed + self.seed, device, progress, checkpoint)
         if "training was interrupted" in result.doubts:
             raise KeyboardInterrupt
-        result.record["run"] = self.settings(seed)
+        result.record["run"] = settings
         return result
 
     def write(self, result: Result, path: Path) -> None:
@@ -70,7 +78,7 @@ class Solve:
 class Measure:
     """A call of ``function(seed=..., **arguments)`` that is yet to be made, and is stored as JSON.
 
-    The function's source is a setting too, and so are the notebook's functions and constants that it uses.
+    The function's code is a setting too, with all the notebook's functions, classes and constants that it uses.
 
     Parameters
     ----------
@@ -91,26 +99,32 @@ class Measure:
     function: Callable[..., Any]
     arguments: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
-    source: str = field(init=False)
-    uses: dict[str, Any] = field(init=False)
     suffix = ".json"
-
-    def __post_init__(self) -> None:  # a worker could not read a notebook's source
-        object.__setattr__(self, "source", source(self.function))
-        object.__setattr__(self, "uses", dependencies(self.function))
 
     def settings(self, seed: int) -> dict[str, Any]:
         """All that defines the run, given the notebook's `seed`."""
-        return {"source": self.source, "helper or constant": self.uses, **self.arguments, "seed": seed + self.seed}
+        return {"source code": digest(self.function), **json.loads(as_json(self.arguments)), "seed": seed + self.seed}
+
+    def record(self, seed: int) -> dict[str, Any]:
+        """What is known of the run's record before it is made."""
+        return {"run": self.settings(seed)}
+
+    def differences(self, settings: dict[str, Any], record: dict[str, Any]) -> Iterator[str]:
+        """The names of all that tells this job, with its `settings`, from the run that has this `record`."""
+        run = record.get("run", {})
+        if "source code" not in run:
+            settings = settings | {"source code": None} | legacy.measurement_code(self.function, run)
+        return iter(differences(run, settings))
 
     def compute(self, seed: int, device: str, checkpoint: Path | None, progress: bool = False) -> dict[str, Any]:
         """Call the function, on the CPU. Returns its values with the settings, the time and the versions."""
+        settings = self.settings(seed)
         started = time.perf_counter()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             values = self.function(seed=seed + self.seed, **self.arguments)
         record = {"seconds": time.perf_counter() - started, **provenance(find_device("cpu"))}
-        return {"version": 1, "run": self.settings(seed), **record, "values": values}
+        return {"version": 1, "run": settings, **record, "values": values}
 
     def write(self, measured: dict[str, Any], path: Path) -> None:
         write_json(measured, path)
@@ -124,10 +138,14 @@ class Measure:
 Job = Solve | Measure
 
 
-def stored_settings(path: Path) -> dict[str, Any]:
-    """The settings of either kind of run."""
-    record = read_record(path) if path.suffix == Solve.suffix else json.loads(path.read_bytes())
-    return record.get("run", {})
+def stored_record(path: Path) -> dict[str, Any]:
+    """The record of either kind of run."""
+    return read_record(path) if path.suffix == Solve.suffix else json.loads(path.read_bytes())
+
+
+def as_json(content: Any, indent: int | None = None) -> str:
+    """With arrays as lists."""
+    return json.dumps(content, indent=indent, ensure_ascii=False, default=lambda array: array.tolist())
 
 
 def write_json(content: Any, path: Path, indent: int | None = None) -> None:

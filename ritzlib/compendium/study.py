@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -17,9 +17,9 @@ from tqdm import tqdm
 from ritzlib import Result
 from ritzlib.compendium import plots
 from ritzlib.compendium.executor import compute
-from ritzlib.compendium.runs import Job, Solve, stored_settings, write_json
-from ritzlib.compendium.settings import as_json, differences
+from ritzlib.compendium.runs import Job, Solve, stored_record, write_json
 from ritzlib.numerics import checks
+from ritzlib.numerics.digest import digest
 from ritzlib.numerics.files import replacing
 from ritzlib.solver import find_device
 
@@ -28,6 +28,7 @@ PARAMETERS = ("profile", "seed", "train", "output", "device", "scheduler")
 STRICT = "RITZLIB_STRICT"  # the make targets and the tests set this environment variable to 1
 
 Settings = dict[str, Any]
+Record = dict[str, Any]
 
 
 class StaleRunError(RuntimeError):
@@ -115,21 +116,25 @@ class Study:
         folders = [self._new_runs] if train or not self.strict else []
         if borrowed or not train:
             folders.insert(len(folders) if train else 0, self.root / "data/runs")
-        stored = _Stored(folders, self._used, any_name=not self.strict)
-        paths, missing = {}, {}
-        for name, job in jobs.items():
-            wanted, stem = job.settings(self.seed), quote(name, safe="")
-            found = stored.find(stem + job.suffix, wanted)
-            if found is None:
-                if self.strict and not train:
-                    fault = stored.fault(stem + job.suffix, wanted)
+        settings = {name: job.settings(self.seed) for name, job in jobs.items()}
+        paths: dict[str, Path] = {}
+        while len(paths) < len(jobs):
+            stored = _Stored(folders, self._used + list(paths.values()), any_name=not self.strict)
+            missing, planned = {}, list[Record]()
+            for name, job in ((name, job) for name, job in jobs.items() if name not in paths):
+                stem, wanted = quote(name, safe=""), settings[name]
+                if found := stored.find(stem, job, wanted):
+                    paths[name] = found
+                elif self.strict and not train:
                     target = "published" if slow else f"reproduce NOTEBOOK={self.name}"
+                    fault = stored.fault(stem, job, wanted)
                     raise StaleRunError(f"the stored run {name!r} {fault}. Run: make {target}")
-                found = self._plan(stem, job, wanted)
-                stored.expect(found, wanted)
-                missing[found] = job
-            paths[name] = found
-        self._compute(missing, timed, slow)
+                # A job that looks like a planned one waits: only the finished run knows its problem's scale.
+                elif all(any(job.differences(wanted, record)) for record in planned):
+                    planned.append(job.record(self.seed))
+                    paths[name] = self._plan(stem, job, planned[-1])
+                    missing[paths[name]] = job
+            self._compute(missing, timed, slow)
         self._used += paths.values()
         if not borrowed:
             self.files |= {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths.values()}
@@ -199,10 +204,10 @@ class Study:
             raise AssertionError(f"not borne out: {statement}")
         print(f"NOT BORNE OUT with your settings: {statement}")
 
-    def _plan(self, name: str, job: Job, wanted: Settings) -> Path:
+    def _plan(self, name: str, job: Job, record: Record) -> Path:
         """The file for a run that must be computed."""
         if not self.strict:  # a reader may come back to earlier settings, so no run replaces another
-            name += "-" + hashlib.sha256(as_json(wanted).encode()).hexdigest()[:8]
+            name += "-" + digest(record)[:8]
         self._new_runs.mkdir(parents=True, exist_ok=True)
         return self._new_runs / (name + job.suffix)
 
@@ -235,37 +240,30 @@ class _Stored:
 
     def __init__(self, folders: list[Path], used: list[Path], any_name: bool) -> None:
         self.folders, self.used, self.any_name = folders, list(used), any_name
-        self.settings: dict[Path, Settings] = {}
+        self.records: dict[Path, Record] = {}
 
-    def find(self, file_name: str, wanted: Settings) -> Path | None:
-        candidates = self.used + self._named(file_name)
+    def find(self, stem: str, job: Job, wanted: Settings) -> Path | None:
+        candidates = [path for path in self.used if path.suffix == job.suffix] + self._named(stem + job.suffix)
         if self.any_name:
-            candidates += [
-                path for folder in self.folders for path in sorted(folder.glob(f"*{Path(file_name).suffix}"))
-            ]
-        found = next((path for path in candidates if not self._differences(path, wanted)), None)
+            candidates += [path for folder in self.folders for path in sorted(folder.glob(f"*{job.suffix}"))]
+        found = next((path for path in candidates if not any(self._differences(path, job, wanted))), None)
         if found is not None:
             self.used.append(found)
         return found
 
-    def expect(self, path: Path, settings: Settings) -> None:
-        """Count a run that is about to be computed."""
-        self.used.append(path)
-        self.settings[path] = json.loads(as_json(settings))
-
-    def fault(self, file_name: str, wanted: Settings) -> str:
+    def fault(self, stem: str, job: Job, wanted: Settings) -> str:
         """Why the run of this name does not serve."""
-        for path in self._named(file_name):
-            return f"was made with another {', '.join(self._differences(path, wanted))}"
+        for path in self._named(stem + job.suffix):
+            return f"was made with another {', '.join(self._differences(path, job, wanted))}"
         return "is missing"
 
     def _named(self, file_name: str) -> list[Path]:
         return [folder / file_name for folder in self.folders if (folder / file_name).exists()]
 
-    def _differences(self, path: Path, wanted: Settings) -> list[str]:
-        if path not in self.settings:
-            self.settings[path] = stored_settings(path)
-        return differences(self.settings[path], wanted)
+    def _differences(self, path: Path, job: Job, wanted: Settings) -> Iterator[str]:
+        if path not in self.records:
+            self.records[path] = stored_record(path)
+        return job.differences(wanted, self.records[path])
 
 
 def _check_parameters(namespace: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -18,9 +18,18 @@ from tqdm import tqdm
 from ritzlib.numerics.files import replacing
 
 CHECKPOINT_SECONDS = 60
+CHECKPOINT_VERSION = 2
 QUIET_SECONDS = 3  # a shorter run shows no progress bar unless asked to
 
 Callback = Callable[[int, np.ndarray], Any]
+
+
+class Identity(Protocol):
+    """Describes a run in its checkpoints, so that no other resumes from them."""
+
+    def text(self, state: dict[str, Any]) -> str: ...
+
+    def differences(self, state: dict[str, Any]) -> list[str]: ...
 
 
 @dataclass
@@ -106,25 +115,29 @@ class Control:
             return False
         return self.interrupted or time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS
 
-    def save(self, identity: str, state: dict[str, Any]) -> None:
-        """Write `state` and the generator's. `identity` describes the run, so that no other resumes from it."""
+    def save(self, identity: Identity, state: dict[str, Any]) -> None:
+        """Write `state`, with the generator's and the run's `identity`."""
         assert self.checkpoint is not None
+        header = {"version": CHECKPOINT_VERSION, "identity": identity.text(state)}
         with replacing(self.checkpoint) as file:
-            torch.save({"identity": identity, "generator": self.generator.get_state(), **state}, file)
+            torch.save({**header, "generator": self.generator.get_state(), **state}, file)
         self.saved_at = time.monotonic()
 
-    def restore(self, identity: str) -> dict[str, Any]:
+    def restore(self, identity: Identity) -> dict[str, Any]:
         """The saved state, or an empty one. The generator is put back where it was."""
         if self.checkpoint is None or not Path(self.checkpoint).exists():
             return {}
         name, device = f"checkpoint {str(self.checkpoint)!r}", self.generator.device
         try:
             state = torch.load(self.checkpoint, device, weights_only=True)
-            saved_identity, generator_state = state["identity"], state["generator"].cpu()
+            _, generator_state = state["identity"], state["generator"].cpu()
         except Exception as error:
             raise ValueError(f"{name} is not a ritzlib checkpoint") from error
-        if saved_identity != identity:
-            raise ValueError(f"{name} belongs to another problem, seed or settings")
+        if state.get("version", 1) > CHECKPOINT_VERSION:
+            raise ValueError(f"{name} has the format {state['version']}; upgrade ritzlib to read it")
+        differences = ", ".join(identity.differences(state))
+        if differences:
+            raise ValueError(f"{name} belongs to another problem, seed or settings: they differ in {differences}")
         if generator_state.shape != self.generator.get_state().shape:
             raise ValueError(
                 f"{name} was written on another kind of device than {device.type!r}, whose random numbers differ; "

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -83,7 +82,3 @@ class Method:
             raise KeyboardInterrupt
         opinion.modes.cpu()
         return opinion
-
-    def describe(self, problem: Problem, device: str | torch.device = "cpu") -> dict[str, Any]:
-        """The attributes that are plain numbers or text, for the result's record."""
-        return {name: value for name, value in vars(self).items() if isinstance(value, int | float | str)}

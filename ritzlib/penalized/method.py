@@ -1,7 +1,7 @@
 """`Penalized`: the settings of the paper's method, and the way from them to a result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from ritzlib.penalized.bars import judge, measure
 from ritzlib.penalized.network import MAX_K, NetworkPerMode, ResidualNet
 from ritzlib.penalized.points import Sampling, bubble_sampler, check_sampling
 from ritzlib.penalized.training import Training
-from ritzlib.problem import Problem
+from ritzlib.problem import Domain, Problem
 from ritzlib.result import Result
+from ritzlib.result.origin import RunIdentity
 
 ONE_THREAD_UP_TO = 2**18  # points × width; on smaller layers a second thread costs more than it gives
 
@@ -170,9 +171,8 @@ class Penalized:
         self._check(problem, k, start)
         method: Any = self.sized_for(problem.domain.dim)
         device = control.generator.device
-        if callable(method.sampling):
-            check_sampling(method.sampling, problem.domain, method.points, device)
-        identity = method._identity(problem, k, control)
+        identity = RunIdentity(problem, k, method, control)
+        method._check_own_parts(problem.domain, device)
         count = 1 if method.points * method.width <= ONE_THREAD_UP_TO else torch.get_num_threads()
         with threads(count), control.interruptible():
             training = Training(problem, k, method, control, identity)
@@ -201,25 +201,14 @@ class Penalized:
         slack = 6 * np.hypot(noise, result.details["sampling_error"]) + 1e-5 * abs(quotients)
         return bool((abs(quotients - result.eigenvalues) <= slack).all())
 
-    def describe(self, problem: Problem, device: str | torch.device = "cpu") -> dict[str, Any]:
-        """The settings as JSON can hold them. Each of the user's own parts appears as what it does on a fixed input."""
-        domain = problem.domain
-        settings = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "network"}
+    def _check_own_parts(self, domain: Domain, device: torch.device) -> None:
+        if callable(self.sampling):
+            check_sampling(self.sampling, domain, self.points or 0, device)
         if self.network is not None:
-            settings["network"] = own_network.describe(self.network, domain)
+            own_network.check(self.network, domain)
         if callable(self.optimizer):
             net = own_network.build(self.network, domain, 0) if self.network else ResidualNet(domain.dim, 1, 1)
-            settings["optimizer"] = optimizers.describe(self.optimizer, own_network.trainable(net))
-        if callable(self.sampling):
-            count = self.sized_for(domain.dim).points or 0
-            settings["sampling"] = points.describe(self.sampling, domain, count, torch.device(device))
-        return settings
-
-    def _identity(self, problem: Problem, k: int, control: Control) -> str:
-        """What a checkpoint must match. Its wording is part of the checkpoints' format."""
-        described = self.describe(problem, control.generator.device)
-        settings = ", ".join(f"{name}={value!r}" for name, value in described.items())
-        return f"({problem.fingerprint()!r}, {k}, Penalized({settings}), {control.generator.initial_seed()})"
+            optimizers.check(self.optimizer, own_network.trainable(net))
 
     def _check(self, problem: Problem, k: int, start: Result | None) -> None:
         if start is not None:

@@ -38,11 +38,8 @@ def step(optimizer: Optimizer, set_gradients: Callable[[], Any]) -> None:
         optimizer.step()
 
 
-def describe(optimizer: Factory, parameters: list[nn.Parameter]) -> dict[str, Any]:
-    """An optimiser's settings, and where three steps take small stand-ins for the `parameters`.
-
-    A change that shows neither in its `param_groups` nor in those steps, such as a later decay, is not noticed.
-    """
+def check(optimizer: Factory, parameters: list[nn.Parameter]) -> None:
+    """Refuse an optimiser that fails or stands still in three steps on small stand-ins for the `parameters`."""
     with seeded(0), torch.enable_grad():
         stand_ins = [nn.Parameter(torch.randn((3,) * p.ndim, dtype=torch.float64)) for p in parameters]
         starts = torch.cat([p.detach().flatten() for p in stand_ins])
@@ -55,10 +52,6 @@ def describe(optimizer: Factory, parameters: list[nn.Parameter]) -> dict[str, An
     moves = torch.cat([p.detach().flatten() for p in stand_ins]) - starts
     if not moves.any():
         raise ValueError("optimizer does not move the parameters that it is given")
-    plain = bool | int | float | str | tuple
-    groups = [{name: repr(v) for name, v in group.items() if isinstance(v, plain)} for group in built.param_groups]
-    probe = [part.norm().nan_to_num().item() for part in moves.tensor_split(8)]
-    return {"class": type(built).__name__, "groups": groups, "probe": probe}
 
 
 def _quartic_bowl(optimizer: Optimizer, parameters: list[nn.Parameter]) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ritzlib.numerics.sampling import Sampler
 from ritzlib.numerics.tensors import seeded
-from ritzlib.penalized.network import NetworkPerMode, trace, value
+from ritzlib.penalized.network import NetworkPerMode, trace
 from ritzlib.problem import Domain
 from ritzlib.result.modes import Modes, WrongNetworkError
 
@@ -106,20 +106,11 @@ def build(network: Factory, domain: Domain, *key: int) -> OwnNetwork:
     return net
 
 
-def describe(network: Factory, domain: Domain) -> dict[str, Any]:
-    """What tells this network from others: its size, and its values at fixed points for three sets of weights."""
+def check(network: Factory, domain: Domain) -> None:
+    """Refuse a network that cannot be a trial function, or whose copies share their weights."""
     net, twin = build(network, domain, 0), build(network, domain, 0)
     if set(trainable(net)) & set(trainable(twin)):
         raise ValueError("network must build a new module at each call; for an existing one, return copy.deepcopy(it)")
-    description: dict[str, Any] = {"parameters": sum(parameter.numel() for parameter in trainable(net))}
-    x = _fixed_points(domain, 8)
-    # A layer that starts at zero hides the ones before it, and small weights reach only a part of an activation.
-    with torch.no_grad(), seeded(0):
-        for name, noise in (("at the start", 0), ("nearby", 0.05), ("far away", 3)):
-            for parameter in trainable(net):
-                parameter.add_(noise * torch.randn_like(parameter))
-            description[name] = {"probe": value(net, domain, x).nan_to_num().tolist()}
-    return description
 
 
 def trainable(net: nn.Module) -> list[nn.Parameter]:

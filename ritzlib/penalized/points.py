@@ -96,16 +96,13 @@ def check_sampling(sampling: Sampling, domain: Domain, n: int, device: torch.dev
 
 
 def follows_seed(sampling: Sampling, domain: Domain, n: int, device: torch.device) -> bool:
-    return describe(sampling, domain, n, device) == describe(sampling, domain, n, device)
+    """Whether two draws with one seed are the same."""
 
+    def draw() -> tuple[np.ndarray, ...]:
+        with seeded(0, device=device):
+            return _checked_draw(sampling, domain, n, torch.Generator(device).manual_seed(0))
 
-def describe(sampling: Sampling, domain: Domain, n: int, device: torch.device) -> dict[str, Any]:
-    """What tells this sampling from others: its first draw's sums of some short waves, with weights and without."""
-    with seeded(0, device=device):
-        x, weights = _checked_draw(sampling, domain, n, torch.Generator(device).manual_seed(0))
-    y = domain.to_unit(torch.from_numpy(x)).numpy()
-    waves = np.sin(y @ np.random.default_rng(0).uniform(-30, 30, (domain.dim, 3)) + 1)
-    return {"points": len(x), "probe": [*waves.mean(0).tolist(), *(weights @ waves / weights.sum()).tolist()]}
+    return all(map(np.array_equal, draw(), draw()))
 
 
 def _checked_draw(sampling: Sampling, domain: Domain, n: int, generator: torch.Generator) -> tuple[np.ndarray, ...]:

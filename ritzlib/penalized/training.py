@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ritzlib.numerics.control import Control
+from ritzlib.numerics.control import Control, Identity
 from ritzlib.numerics.forms import Forms
 from ritzlib.numerics.tensors import seeded
 from ritzlib.penalized import optimizers
@@ -28,7 +28,7 @@ HISTORY_ROWS = 100
 class Training:
     """Trains `modes` for a `Penalized` whose sizes are filled in. `identity` names the run in its checkpoints."""
 
-    def __init__(self, problem: Problem, k: int, method: Any, control: Control, identity: str) -> None:
+    def __init__(self, problem: Problem, k: int, method: Any, control: Control, identity: Identity) -> None:
         self.problem, self.method, self.control, self.identity = problem, method, control, identity
         self.steps = method.steps[:k] if isinstance(method.steps, tuple) else (method.steps,) * k
         self.guide = bubble_sampler(problem.domain, control.generator)
@@ -44,8 +44,6 @@ class Training:
         """Train all the networks, or those that a checkpoint has left."""
         saved = self.control.restore(self.identity)
         first = saved.get("mode", 0)
-        if "coefficients" in saved and saved["coefficients"] != self.problem.scan():  # format 1 has no scan
-            raise ValueError(f"checkpoint {str(self.control.checkpoint)!r} belongs to another problem")
         if saved:
             self.modes.load_state_dict(saved["modes"])
             self.history.sums = saved["log"]
@@ -109,7 +107,6 @@ class Training:
     def _save(self, j: int, step: int, objective: Objective, optimizer: Optimizer) -> None:
         sampler = self.points.sampler
         state = {"mode": j, "step": step, "log": self.history.sums, "modes": self.modes.state_dict()}
-        state["coefficients"] = self.problem.scan()
         state["optimizer"] = optimizer.state_dict()
         state["sampler"] = (sampler.probabilities, sampler.observed, objective.lengths)
         self.control.save(self.identity, state)

@@ -79,8 +79,11 @@ class Langevin(Problem):
         energy = self.energy(x) if checked else self.energy.unchecked(x)
         return np.zeros(()), np.array(self.kT), (self.zero - energy.numpy()) / self.kT
 
-    def fingerprint(self) -> dict[str, Any]:
-        return super().fingerprint() | {"kT": self.kT}
+    def _numbers(self) -> dict[str, Any]:
+        return super()._numbers() | {"kT": self.kT}
+
+    def _units(self, x: Tensor, box: Any) -> list[float]:
+        return [self.kT]
 
 
 class _Weight(Coefficient):

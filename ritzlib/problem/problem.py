@@ -1,6 +1,7 @@
 """The eigenvalue problem −div(A∇u) + wu = λρu."""
 
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,16 @@ import torch
 from torch import Tensor
 
 from ritzlib.numerics import checks
+from ritzlib.numerics.digest import close
 from ritzlib.numerics.sampling import Sampler
 from ritzlib.numerics.tensors import like
 from ritzlib.problem.coefficient import Coefficient, refuse_symbols
 from ritzlib.problem.domain import Domain
+from ritzlib.problem.fingerprint import AGREEMENT, agrees, point_sets, summary, typical_size
 from ritzlib.problem.walls import conditions
 
-SCAN_POINTS = 2**14
 HIGHEST = 1e100
+TINY_SHARE = 1e-12  # of a coefficient's typical size
 
 
 class Problem:
@@ -145,34 +148,64 @@ class Problem:
             coefficient.confined_to = self.domain
         return problem
 
-    def fingerprint(self) -> dict[str, Any]:
-        """What tells this problem from others: the domain, the walls, and the coefficients at a few fixed points."""
-        irrationals = np.log(np.arange(2, self.domain.chart_dim + 2) + 0.5)
-        t = np.outer(np.arange(1, 9), irrationals) % 1
-        x, _ = self.domain.chart(torch.from_numpy(t))
+    def fingerprint(self, box: Any = None) -> dict[str, Any]:
+        """What tells this problem from others, as JSON can hold it: its numbers, and a summary of each coefficient.
+
+        `box` is the lower and the upper corner of where the modes live. Without a finite one, the coefficients are
+        sampled on the whole domain, which may step over a narrow well.
+        """
+        box = _finite_box(box) or _finite_box(self.domain.bounds())
+        problem, sets = self.confined(), point_sets(self.domain, box)
+        units = problem._units(sets[0], box)
+        summaries = {given.name: summary(given, unit, sets) for given, unit in zip(problem.given, units)}
+        return self._numbers() | {"box": box, "coefficients": summaries}
+
+    def differences(self, fingerprint: dict[str, Any]) -> Iterator[str]:
+        """The names of the parts that differ from a `fingerprint` by more than rounding. Its domain may be None."""
+        numbers = self._numbers()
+        if not close(numbers["domain"], fingerprint["domain"] or numbers["domain"]):
+            yield "domain"
+            return
+        for name in ("boundary", "kT"):
+            if not close(numbers.get(name), fingerprint.get(name), AGREEMENT):
+                yield name
+        roots = np.sqrt(self.matrix.diagonal())
+        if (abs(self.matrix - fingerprint["diffusion matrix"]) > AGREEMENT * np.outer(roots, roots)).any():
+            yield "diffusion matrix"
+        sets, stored = point_sets(self.domain, fingerprint["box"]), fingerprint["coefficients"]
+        for given in self.confined().given:
+            if given.name not in stored or not agrees(given, stored[given.name], sets):
+                yield given.name
+
+    def _numbers(self) -> dict[str, Any]:
+        """All that defines the problem, apart from its coefficients."""
         return {
             "domain": [type(self.domain).__name__, self.domain.arguments()],
             "boundary": [self.dirichlet.tolist(), self.periodic.tolist(), self.alpha.tolist()],
-            "diffusion matrix": (self.matrix @ t[0, : self.domain.dim]).tolist(),
-            **{coefficient.name: coefficient.unchecked(x).nan_to_num().tolist() for coefficient in self.coefficients},
+            "diffusion matrix": self.matrix.tolist(),
         }
 
-    def scan(self) -> list[list[float]]:
-        """For each coefficient that is a function, its typical size and a mean over many points.
+    def _units(self, x: Tensor, box: Any) -> list[float]:
+        """For each of the `given` coefficients, the size below which its values hardly matter.
 
-        This notices a change between the eight points of the `fingerprint`.
+        For w that is the kinetic energy A/L² in a box of side L. Of A and ρ, even tiny values matter relatively.
         """
-        rng = np.random.default_rng(0)
-        x, _ = self.domain.chart(torch.from_numpy(rng.random((SCAN_POINTS, self.domain.chart_dim))))
-        weights = rng.random(SCAN_POINTS)
-        functions = [coefficient for coefficient in self.given if coefficient.function is not None]
-        return [_digest(function.unchecked(x).nan_to_num(0, 0, 0).numpy(), weights) for function in functions]
+        w, A, density = (typical_size(coefficient, x) for coefficient in self.coefficients)
+        kinetic = TINY_SHARE * w
+        if box is not None:
+            kinetic = A * float((self.matrix.diagonal() / np.ptp(box, axis=0) ** 2).sum())
+        return [kinetic, TINY_SHARE * A, TINY_SHARE * density]
+
+    def _definition(self) -> tuple:
+        """What `digest` follows where the user's code holds a problem."""
+        return self._numbers(), [(given.constant, given.function) for given in self.given]
 
 
-def _digest(values: np.ndarray, weights: np.ndarray) -> list[float]:
-    typical = float(np.quantile(abs(values), 0.9) or abs(values).max() or 1)
-    tamed = np.arcsinh(values.clip(-1e12 * typical, 1e12 * typical) / typical)  # no one point outweighs all
-    return [typical, 1 + float(weights @ tamed) / len(values)]
+def _finite_box(box: Any) -> list[list[float]] | None:
+    """The corners as lists, or None if they are infinite, or NaN as after a run that diverged."""
+    if box is None or not np.isfinite(box).all() or not np.less(*box).all():
+        return None
+    return np.array(box, dtype=float).tolist()
 
 
 def _diffusion_matrix(value: Any, dim: int) -> np.ndarray:

@@ -1,37 +1,49 @@
-"""What a result's record keeps of its problem, and how it tells another problem from that one."""
+"""Which problem and method a result or a checkpoint belongs to."""
 
+import json
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
+from ritzlib.numerics.control import Control
+from ritzlib.numerics.digest import differences, method_fingerprint
 from ritzlib.problem import Problem
-
-AGREEMENT = 1e-4  # a coefficient may be computed in float32, or on another machine
-
-
-def describe(problem: Problem) -> dict[str, Any]:
-    """The entries of the record: the `density` if it is a constant, and the `problem`'s fingerprint."""
-    return {"density": problem.density.constant, "problem": _fingerprint(problem)}
+from ritzlib.result import legacy
 
 
-def differences(problem: Problem, record: dict[str, Any]) -> list[str]:
-    """The names of what is evidently not as the record has it. Files of release 0.1.0 tell less, or nothing."""
-    stored = record.get("problem") or record.get("run", {})
-    found = [name for name, new in _fingerprint(problem).items() if name in stored and not _agree(new, stored[name])]
-    walls = [problem.dirichlet.tolist(), problem.periodic.tolist()]
-    if "walls" in record and record["walls"][1:] != walls and "boundary" not in found:
-        found.append("boundary")
-    return found
+def problem_differences(problem: Problem, record: dict[str, Any]) -> list[str]:
+    """The names of the parts of `problem` that are not as a result's record has them. The file holds the domain."""
+    if "fingerprint" not in record:
+        return legacy.problem_differences(problem, record)
+    return list(problem.differences(record["fingerprint"] | {"domain": None}))
 
 
-def _fingerprint(problem: Problem) -> dict[str, Any]:
-    """A file holds the domain itself."""
-    return {name: value for name, value in problem.confined().fingerprint().items() if name != "domain"}
+def run_settings(method: Any, k: int, seed: int) -> dict[str, Any]:
+    """All that defines a solve, apart from its problem."""
+    return method_fingerprint(method) | {"k": k, "seed": seed}
 
 
-def _agree(new: Any, old: Any) -> bool:
-    a, b = np.array(new, dtype=float), np.array(old, dtype=float)
-    if a.shape != b.shape or not a.size:
-        return a.shape == b.shape
-    with np.errstate(over="ignore"):
-        return bool((abs(a - b) <= AGREEMENT * abs(b) + AGREEMENT**1.5 * abs(b).clip(max=1e300).mean()).all())
+def run_differences(problem: Problem, settings: dict[str, Any], record: dict[str, Any]) -> Iterator[str]:
+    """The names of all that tells this solve from the one in a `record`, the cheapest to find first."""
+    if "fingerprint" not in record:
+        yield from legacy.run_differences(problem, settings, record.get("run", {}))
+        return
+    yield from differences(record.get("run", {}), settings)
+    yield from problem.differences(record["fingerprint"])
+
+
+class RunIdentity:
+    """The solve that a checkpoint belongs to. Make it before training, which may change a method's attributes."""
+
+    def __init__(self, problem: Problem, k: int, method: Any, control: Control) -> None:
+        self.problem = problem
+        self.settings = run_settings(method, k, control.generator.initial_seed()) if control.checkpoint else {}
+
+    def text(self, state: dict[str, Any]) -> str:
+        """The settings and the problem's fingerprint as JSON. The state's `extent`, if any, is where the modes live."""
+        return json.dumps({"run": self.settings, "fingerprint": self.problem.fingerprint(state.get("extent"))})
+
+    def differences(self, state: dict[str, Any]) -> list[str]:
+        """The names of all that tells this solve from the one that saved the `state`."""
+        if "version" not in state:
+            return legacy.checkpoint_differences(self.problem, self.settings, state)
+        return list(run_differences(self.problem, self.settings, json.loads(state["identity"])))

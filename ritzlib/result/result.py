@@ -351,7 +351,9 @@ def _to_known_digits(value: float, error: float) -> str:
     if abs(value) < error:
         return f"within ±{abs(value) + error:.1e}"
     with np.errstate(all="ignore"):
-        known = np.nan_to_num(np.log10(np.divide(abs(value), error)))
+        known = np.log10(np.divide(abs(value), error))
+    if np.isnan(known):  # a run that broke down, or zero without an error
+        known = 0
     return f"{value:#.{int(np.clip(known + 3, 3, 15))}g}"
 
 
@@ -386,7 +388,7 @@ def load(path: str | os.PathLike[str], problem: Problem | None = None, network: 
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a Problem, got {problem!r}")
     result = Result(**file.read(path, network, problem.domain), problem=problem)
-    differences = origin.differences(problem, result.record)
+    differences = origin.problem_differences(problem, result.record)
     if differences:
         raise ValueError(f"problem is not that of path {str(path)!r}: they differ in {', '.join(differences)}")
     return result
@@ -395,7 +397,8 @@ def load(path: str | os.PathLike[str], problem: Problem | None = None, network: 
 def attach(result: Result, problem: Problem) -> None:
     """Give a new result its problem, and record what it will need of that once it is saved."""
     result.problem = problem
-    result.record |= origin.describe(problem)
+    result.record["density"] = problem.density.constant
+    result.record["fingerprint"] = problem.fingerprint(result.modes.extent())
     if result.converged:
         with suppress(NoMassError):
             result.record["beyond"] = result._eigenvalues_beyond()

@@ -1,6 +1,5 @@
 """Run many measurements, two at a time, so that a killed batch resumes."""
 
-import hashlib
 import json
 import sys
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Any
 import ritzlib
 from ritzlib.compendium.executor import executor
 from ritzlib.compendium.runs import Measure, write_json
+from ritzlib.numerics.digest import digest
 
 WORKERS = 2
 SEED = 0
@@ -35,4 +35,4 @@ def measure(jobs: dict[str, Measure], build: Path, describe: Callable[[Any], str
 def library_digest() -> str:
     """It changes with the source of the solver or of the problems, so that a resumed run never mixes two versions."""
     sources = sorted(Path(ritzlib.__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    return digest([path.read_bytes() for path in sources])

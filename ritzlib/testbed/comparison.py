@@ -3,8 +3,11 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Mapping
-from concurrent.futures import as_completed
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from functools import partial
 from itertools import product
 from numbers import Integral
 from pathlib import Path
@@ -14,15 +17,15 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ritzlib import Method, Penalized, Subspace
+from ritzlib import Method, Penalized, Problem, Subspace
 from ritzlib.compendium.executor import MOST_WORKERS, cores, executor
 from ritzlib.compendium.runs import write_json
 from ritzlib.numerics import checks
+from ritzlib.numerics.digest import digest, method_fingerprint
 from ritzlib.result.result import MAX_SEED
 from ritzlib.solver import find_device
 from ritzlib.testbed import trial
 from ritzlib.testbed.batch import library_digest
-from ritzlib.testbed.identity import digest, pickled
 from ritzlib.testbed.problems import PROBLEMS, Benchmark
 
 FROM_THE_RUN = ["converged", "seconds", "status", "message", "eigenvalues"]
@@ -52,8 +55,9 @@ def compare(
     timeout : float, default 1800
         Seconds for the whole process of one run, with its start and its judging. None sets no limit.
     cache : str or path, default "build/testbed"
-        The folder that keeps each finished run. A run is made again if the method's settings, your code or ritzlib
-        has changed, or if it failed. A change in another package, or in a file that your code reads, goes unnoticed.
+        The folder that keeps each finished run. A run is made again if the problem, the method's settings, your
+        code or ritzlib has changed, or if it failed or its file is damaged. A change in another package, or in a file
+        that your code reads, goes unnoticed.
     workers : int, default None
         Runs at a time, each on one thread. None is one for each core, up to 8.
     scheduler : str, default ""
@@ -88,7 +92,8 @@ def compare(
     paths, jobs = {}, {}
     for (problem_name, benchmark), (name, method) in product(benchmarks.items(), methods.items()):
         problem, k = benchmark.problem, benchmark.k
-        identity = digest([method, problem.fingerprint(), problem.matrix, problem.scan(), k, device])
+        # The name keeps apart two problems that differ only at a scale which no run has found yet.
+        identity = digest([method_fingerprint(method), problem_name, problem.fingerprint(), k, device])
         for seed in seeds:
             path = paths[name, problem_name, seed] = folder / f"{identity}-{seed}.json"
             jobs[path] = dict(problem=problem, k=k, method=method, seed=seed, device=device)
@@ -99,14 +104,14 @@ def compare(
 
 def _outcomes(jobs: dict[Path, dict], timeout: float | None, workers: int, scheduler: str) -> dict[Path, trial.Outcome]:
     """Read the stored runs, and make and store the others."""
-    outcomes = {path: json.loads(path.read_bytes()) for path in jobs if path.exists()}
-    outcomes = {path: outcome for path, outcome in outcomes.items() if outcome["seconds"] < (timeout or np.inf)}
-    missing = {path: pickled(job) for path, job in jobs.items() if path not in outcomes}
+    stored = {path: _stored(path, job["problem"], timeout) for path, job in jobs.items()}
+    outcomes = {path: outcome for path, outcome in stored.items() if outcome is not None}
+    missing = {path: trial.pickled(job) for path, job in jobs.items() if path not in outcomes}
     if not missing:
         return outcomes
     search_path = [os.path.abspath(folder) for folder in sys.path]  # where the user's own modules are
-    with executor(min(workers, len(missing)), scheduler) as pool:
-        paths = {pool.submit(trial.run, job, timeout, search_path): path for path, job in missing.items()}
+    with _submitter(workers, scheduler) as submit:
+        paths = {submit(job, timeout, search_path): path for path, job in missing.items()}
         for future in tqdm(as_completed(paths), "runs", len(paths), disable=None, leave=False):
             outcome = outcomes[paths[future]] = future.result()
             if outcome["status"] == "ok":
@@ -114,12 +119,38 @@ def _outcomes(jobs: dict[Path, dict], timeout: float | None, workers: int, sched
     return outcomes
 
 
+def _stored(path: Path, problem: Problem, timeout: float | None) -> trial.Outcome | None:
+    """The run at `path`, unless it is missing or damaged, took too long, or is of another problem."""
+    try:
+        outcome = json.loads(path.read_bytes())
+        seconds, fingerprint = outcome["seconds"], outcome["fingerprint"]
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None
+    return outcome if seconds < (timeout or np.inf) and not any(problem.differences(fingerprint)) else None
+
+
+@contextmanager
+def _submitter(workers: int, scheduler: str) -> Iterator[Callable[..., Future]]:
+    """A function that starts `trial.run`. Local runs wait in threads, since a Dask worker may have no process pool."""
+    if scheduler:
+        with executor(workers, scheduler) as cluster:
+            yield lambda *arguments: cluster.submit(trial.run, *arguments)
+        return
+    pool, stop = ThreadPoolExecutor(workers), threading.Event()
+    try:
+        yield lambda *arguments: pool.submit(partial(trial.run, stop=stop), *arguments)
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
 def _score(outcome: trial.Outcome, benchmark: Benchmark) -> list[Any]:
     """The row's columns from ``error`` on."""
     if outcome["status"] != "ok":
         return [np.nan, np.nan, np.nan, False, np.nan, outcome["status"], outcome["message"], []]
     scale = abs(benchmark.eigenvalues).max() or 1.0
-    misses = np.nan_to_num(abs(outcome["eigenvalues"] - benchmark.eigenvalues), nan=np.inf) / scale
+    misses = abs(outcome["eigenvalues"] - benchmark.eigenvalues) / scale
+    misses = np.where(np.isnan(misses), np.inf, misses)  # a run that broke down has NaN eigenvalues, and ranks last
     bars = np.array(outcome["errors"]) / scale
     coverage = np.mean(np.isfinite(misses) & (misses <= bars + 10.0**-benchmark.digits))
     return [misses.max(), bars.max(), coverage, *(outcome[name] for name in FROM_THE_RUN)]

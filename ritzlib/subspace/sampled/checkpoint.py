@@ -8,6 +8,7 @@ from torch import Tensor
 from ritzlib.numerics.control import Control
 from ritzlib.numerics.walkers import Mixture, Walkers
 from ritzlib.problem import Problem
+from ritzlib.result.origin import RunIdentity
 from ritzlib.subspace.sampled.cloud import Cloud
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.operator import Operator
@@ -16,11 +17,9 @@ from ritzlib.subspace.sampled.training import Trainer
 OF_THE_CLOUD = ("followed", "log_squares", "moves", "log_q", "waiting")
 
 
-def identity(problem: Problem, k: int, method: Any, control: Control) -> str:
+def identity(problem: Problem, k: int, method: Any, control: Control) -> RunIdentity:
     """What a checkpoint must match."""
-    if control.checkpoint is None:
-        return ""
-    return repr((problem.fingerprint(), problem.scan(), k, method, control.generator.initial_seed()))
+    return RunIdentity(problem, k, method, control)
 
 
 def state_of(trainer: Trainer, stage: int, step: int, log: list[Tensor]) -> dict[str, Any]:
@@ -30,6 +29,7 @@ def state_of(trainer: Trainer, stage: int, step: int, log: list[Tensor]) -> dict
     state |= dict(stage=stage, step=step, log=log, config=json.dumps(cloud.net.config), net=cloud.net.state_dict())
     state |= dict(optimizer=trainer.optimizer.state_dict(), throttle=[trainer.throttle, trainer.first_level])
     state |= dict(mixture=[mixture.means, mixture.roots, mixture.periods, mixture.ends])
+    state |= dict(extent=[corner.tolist() for corner in walkers.x.aminmax(dim=0)])
     return state | dict(x=walkers.x, stride=walkers.stride)
 
 
