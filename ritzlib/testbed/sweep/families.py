@@ -53,14 +53,14 @@ _SOLIDS = (separable.box, separable.box, separable.layers, separable.rotated, se
 FAMILIES = {
     "plain": Family(LINES, 5, _lines(intervals.constant, intervals.mathieu)),
     "smooth": Family(LINES, 5, _lines(intervals.smooth)),
-    "steps": Family(LINES, 5, _lines(intervals.steps)),
+    "steps": Family(LINES, 6, _lines(intervals.steps)),
     "kinks": Family(LINES, 5, _lines(intervals.kinks, intervals.cusp)),
-    "narrow": Family(LINES, 5, _lines(intervals.narrow)),
+    "narrow": Family(LINES, 6, _lines(intervals.narrow)),
     "steep": Family(LINES, 5, _lines(intervals.steep, intervals.steep, unbounded.lennard_jones)),
     "singular": Family(LINES, 5, _lines(intervals.bessel, intervals.bessel, intervals.jacobi, intervals.pole)),
     "whole line": Family(LINES, 5, _lines(*_SOLVABLE)),
     "half line": Family(LINES, 4, _lines(*_HALF_LINES)),
-    "wells": Family(LINES, 5, _lines(*_WELLS)),
+    "wells": Family(LINES, 7, _lines(*_WELLS)),
     "rates": Family(LINES, 4, partial(langevin, dim=1)),
     "box": Family(PLANES, 6, _separable(2, separable.box, most=200)),
     "layers": Family(PLANES, 4, _separable(2, separable.layers, most=40)),
@@ -72,9 +72,9 @@ FAMILIES = {
     "meshed polygon": Family(SHAPES, 4, _models(shapes.regular, shapes.irregular, most=11)),
     "round": Family(SHAPES, 4, _models(shapes.round_shape, most=60)),
     "uneven rates": Family(LINES, 3, partial(uneven_wells, dim=1)),
-    "plane uneven rates": Family(PLANES, 3, partial(uneven_wells, dim=2)),
+    "plane uneven rates": Family(PLANES, 1, partial(uneven_wells, dim=2)),
     "plane second well": Family(PLANES, 3, partial(far_well, dim=2, radial_levels=separable.radial_levels)),
-    "solid second well": Family(SOLIDS, 3, partial(far_well, dim=3, radial_levels=separable.radial_levels)),
+    "solid second well": Family(SOLIDS, 1, partial(far_well, dim=3, radial_levels=separable.radial_levels)),
 }
 
 
