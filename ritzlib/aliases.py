@@ -27,7 +27,7 @@ MOVED = {
     "sampling": ["numerics.sampling"],
     "soap": ["numerics.soap"],
     "study": ["compendium.study"],
-    "survey": ["subspace.locate.survey"],
+    "survey": ["subspace.locate.truncation"],
     "theory": ["compendium.theory"],
     "training": ["numerics.tensors", "numerics.control"],
     "wells": ["subspace.locate.wells"],

@@ -44,11 +44,12 @@ class Estimate:
 
     @property
     def errors(self) -> np.ndarray:
-        return np.nan_to_num(np.sum(list(self.parts.values()), 0), nan=np.inf, posinf=np.inf)
+        """The sum of the parts. One that could not be computed makes it infinite, and so flags the run."""
+        return np.fmin(np.sum(list(self.parts.values()), 0), np.inf)
 
     def largest_part(self, k: int) -> str:
         """The name of the part that matters most to the first k values."""
-        return max(self.parts, key=lambda name: np.nan_to_num(self.parts[name][:k], nan=np.inf).max())
+        return max(self.parts, key=lambda name: np.fmin(self.parts[name][:k], np.inf).max())
 
     def scale(self, k: int) -> float:
         """What `tol` is relative to: max(|λ₁|, |λ_k|), or the first gap that the bars leave open, if that is larger."""

@@ -12,19 +12,19 @@ from ritzlib.numerics.tensors import threads
 from ritzlib.problem import Problem
 from ritzlib.problem.domain import MAX_GAUSS_DIM
 from ritzlib.result import Modes, Result
+from ritzlib.result.origin import problem_differences
 from ritzlib.subspace.estimate import Estimate, Units
 from ritzlib.subspace.format_1 import DeepModes
 from ritzlib.subspace.gauss.choice import by_gauss_rules, quotients_of
 from ritzlib.subspace.gauss.loop import WIDTH, Goal
 from ritzlib.subspace.modes import WindowModes
-from ritzlib.subspace.sampled.confirm import quotients, quotients_by_differences
+from ritzlib.subspace.sampled.confirm import DEVIATIONS, quotients, quotients_by_differences
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.run import Run
 from ritzlib.subspace.verdict import result_of
 
 MAX_DIM, MAX_K, MAX_K_DIRECT = 64, 128, 200
 MOST_THREADS = 2  # more cost more than they give on layers this small
-DEVIATIONS = 6  # standard errors, in `confirms`
 
 Solved = tuple[Estimate, Units, "Subspace"]  # the last has the sizes that were used
 
@@ -117,9 +117,13 @@ class Subspace:
         )
         checks.integer(f"k, in {dim} dimensions,", k, 1, MAX_K_DIRECT if direct else MAX_K)
         earlier = None if start is None else _modes_to_continue(start, problem)
-        problem, by_some_means = problem.confined(), self._by_gauss_rules if direct else self._by_sampling
+        goes_on = start is not None and not problem_differences(problem, start.record)
+        problem = problem.confined()
         with control.interruptible():
-            estimate, units, sizes = by_some_means(problem, k, earlier, control)
+            if direct:
+                estimate, units, sizes = self._by_gauss_rules(problem, k, earlier, control)
+            else:
+                estimate, units, sizes = self._by_sampling(problem, k, earlier, goes_on, control)
         result = result_of(problem, units, k, estimate, self.tol or (1e-5 if direct else 1e-2))
         result.doubts[:0] = [control.interruption] if control.interrupted else []
         result.record["sizes"] = asdict(sizes)
@@ -135,10 +139,10 @@ class Subspace:
             standard, estimate = by_gauss_rules(problem, self._goal(problem, k), sizes, earlier, control)
         return estimate, standard.units, sizes
 
-    def _by_sampling(self, problem: Problem, k: int, earlier: Any, control: Control) -> Solved:
+    def _by_sampling(self, problem: Problem, k: int, earlier: Any, goes_on: bool, control: Control) -> Solved:
         with threads(min(torch.get_num_threads(), MOST_THREADS)):
             run = Run(problem, k, self, self.tol or 2e-5, control)
-            estimate, units = run.solve(earlier)
+            estimate, units = run.solve(earlier, goes_on)
         return estimate, units, replace(self, steps=run.stage.steps, width=run.stage.width)
 
     def confirms(self, problem: Problem, result: Result) -> bool:
@@ -153,10 +157,6 @@ class Subspace:
             found, slack = quotients_of(modes, problem, self._goal(problem, k), self.sized_for(problem.domain.dim, k))
             noise = slack / DEVIATIONS
         return bool((abs(found[:k] - result.eigenvalues) <= DEVIATIONS * noise[:k] + result.errors).all())
-
-    def describe(self, problem: Problem, device: str | torch.device = "cpu") -> dict[str, Any]:
-        """The settings as JSON can hold them."""
-        return asdict(self)
 
     def _goal(self, problem: Problem, k: int) -> Goal:
         """No refinement can undo a coefficient's own rounding."""

@@ -25,7 +25,7 @@ def result_of(problem: Problem, units: Units, k: int, estimate: Estimate, accept
             f"the others are not below {threshold:z.6g}, its height far out or at its barrier"
         )
     else:
-        doubts += _too_inexact(estimate, k, accepted)
+        doubts += _too_inexact(estimate, k, accepted) or _lost_rates(problem, values[:k], errors[:k])
 
     if units.falls_away:
         notes.append("the potential falls away far from its well; these are the well's levels")
@@ -58,6 +58,15 @@ def _too_inexact(estimate: Estimate, k: int, accepted: float) -> list[str]:
     if not error <= accepted:
         return [f"the estimated error is {error:.1e} of the spectrum's scale, above {accepted:.0e}; {estimate.advice}"]
     return []
+
+
+def _lost_rates(problem: Problem, values: np.ndarray, errors: np.ndarray) -> list[str]:
+    """Without a potential or an absorbing wall, λ₁ = 0 and the others are rates, whose relative errors matter."""
+    has_rates = problem.potential.constant == 0 and not problem.dirichlet.any() and not problem.alpha.any()
+    lost = 1 + np.flatnonzero(errors[1:] > values[1:] / 2)
+    if not (has_rates and len(lost)):
+        return []
+    return [f"the rate of mode {lost[-1] + 1} is lost in its error, which the faster motion within the wells sets"]
 
 
 def _normalise(estimate: Estimate, problem: Problem, units: Units) -> list[str]:

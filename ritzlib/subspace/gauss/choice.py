@@ -14,7 +14,7 @@ from ritzlib.subspace.gauss import sine_space
 from ritzlib.subspace.gauss.loop import WIDTH, WORK, Budget, Goal, refine_until
 from ritzlib.subspace.gauss.product.report import quotients
 from ritzlib.subspace.gauss.product.space import ProductEstimate, ProductSpace
-from ritzlib.subspace.locate.unbounded import find_window
+from ritzlib.subspace.locate.truncation import find_window
 from ritzlib.subspace.locate.window import Standard, Window
 from ritzlib.subspace.modes import WindowModes
 

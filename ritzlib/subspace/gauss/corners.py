@@ -58,7 +58,8 @@ def _free_lengths(polygon: Polygon, at: np.ndarray, directions: np.ndarray) -> n
     """How far rays from a corner run before they enter the polygon, which lies within [−1, 1]²."""
     rays = np.c_[np.cos(directions), np.sin(directions)]
     lines = shapely.linestrings(np.stack([at + 1e-7 * rays, at + 4 * rays], 1))
-    return np.nan_to_num(shapely.distance(shapely.Point(at), shapely.intersection(lines, polygon.region)), nan=np.inf)
+    crossings = shapely.intersection(lines, polygon.region)
+    return np.where(shapely.is_empty(crossings), np.inf, shapely.distance(shapely.Point(at), crossings))
 
 
 def triangles(polygon: Polygon, singular: np.ndarray) -> list[np.ndarray]:

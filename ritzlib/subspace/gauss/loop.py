@@ -52,7 +52,7 @@ def refine_until(space: TrialSpace, goal: Goal, budget: Budget, unit: float) -> 
     """Refine `space` until it is enough, or the budget is spent. `unit` turns values into the user's eigenvalues."""
     control, reserve = budget.control, (1 - POLISH) * budget.left
     estimates: list[Estimate] = []
-    sizes = []
+    sizes, is_enough = [], False
     for _ in control.steps(0, MOST_ROUNDS, "refining", at_least=1):
         try:
             with control.abortable(bool(estimates)):  # Ctrl-C drops this round, if there is an earlier one to return
@@ -70,14 +70,14 @@ def refine_until(space: TrialSpace, goal: Goal, budget: Budget, unit: float) -> 
         estimates.append(estimate)
         sizes.append(space.size)
         control.report(lambda: unit * estimates[-1].values)
-        if space.is_enough(estimate):
+        if is_enough := space.is_enough(estimate):
             break
         nearly_there = estimate.meets(goal.k, min(100 * goal.tol, 1e-6)) and not estimate.doubts
         finer = space.refined(estimate, Budget(budget.left - (reserve if nearly_there else 0), control))
         if finer is None:
             break
         space = finer
-    best = _best(estimates, goal.k)
+    best = estimates[-1] if is_enough else _best(estimates, goal.k)
     values = np.array([estimate.values[: goal.k] for estimate in estimates])
     best.history = {"step": np.arange(len(sizes)), "units": np.array(sizes), "eigenvalues": values}
     return best

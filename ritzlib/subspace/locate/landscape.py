@@ -1,149 +1,158 @@
-"""The potential as a landscape, known from its values alone, on scales from 1e-15 to 1e15.
+"""A problem as a landscape: the height of its potential at points, and the energy of Gaussian states.
 
-Along a line, the WKB rule ∫ √((Eρ − w)/A) = π(n + ½) gives rough levels, and beyond the last turning point a mode
-decays like exp(−∫ √((w − Eρ)/A)).
+With V = w/ρ and a = A/ρ, the state v = √ρ·u has the energy ∫ V v² + a ‖∇v − v ∇log ρ / 2‖². For a Gaussian it is finite
+at a Coulomb pole, averages over ripples, and includes the zero-point energy by which wells must be compared. Every
+minimum of a `Langevin` energy has a state near zero, however high it lies. All norms ‖·‖ include A's constant matrix.
 """
 
-import math
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from ritzlib.problem import Box, Problem
+from ritzlib.problem import Problem
 
-RADII = np.geomspace(1e-15, 1e15, 1400)
-HUGE = 1e100
+HUGE = 1e100  # stands for an infinite energy, which could not be averaged
+NODES = 256  # of a mean over a Gaussian
+DIFFERENCE = 0.1  # the step of a difference of log ρ, in widths; a shorter one would miss a kink
+POINTS_AT_ONCE = 2**14
+
+
+@dataclass
+class Gaussians:
+    """The densities of center + (widths · z) @ frame, for standard normal z. `centers` and `widths` are (m, d)."""
+
+    centers: np.ndarray
+    widths: np.ndarray
+    frame: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.centers)
+
+    def __getitem__(self, rows: Any) -> "Gaussians":
+        return Gaussians(self.centers[rows], self.widths[rows], self.frame)
+
+    def __add__(self, other: "Gaussians") -> "Gaussians":
+        return Gaussians(np.vstack([self.centers, other.centers]), np.vstack([self.widths, other.widths]), self.frame)
+
+    @property
+    def axes(self) -> np.ndarray:
+        """(m, d, d): each Gaussian's rows of the frame, one width long."""
+        return self.widths[:, :, None] * self.frame
+
+    def points(self, z: np.ndarray) -> np.ndarray:
+        """(m, n, d), for z (n, d) or (m, n, d)."""
+        return self.centers[:, None] + z @ self.axes
+
+    def in_frame(self, frame: np.ndarray) -> "Gaussians":
+        """Those with the same variance along the rows of another frame."""
+        return Gaussians(self.centers, np.sqrt(self.widths**2 @ (self.frame @ np.linalg.inv(frame)) ** 2), frame)
 
 
 class Landscape:
-    """V = w/ρ, which may be NaN far out, where a formula overflows or the domain has ended."""
+    """Known from the coefficients' values alone. Unless it is `weighted`, A and ρ count only through V and a."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.domain, self.rng = problem, problem.domain, np.random.default_rng(0)
+    def __init__(self, problem: Problem, weighted: bool = True) -> None:
+        self.problem, self.domain, self.periods = problem, problem.domain, problem.periods
+        self.weighted = weighted and any(c.function is not None for c in (problem.diffusion, problem.density))
+        self.rng = np.random.default_rng(0)
+        half = self.rng.normal(size=(NODES // 2, self.domain.dim))
+        self.nodes = np.stack([half, -half], 1).reshape(NODES, -1) / np.sqrt((half**2).mean(0))
 
-    def values(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """V and the local factor of A/ρ, at points (..., d)."""
-        points = x.reshape(-1, x.shape[-1])
-        inside, found = np.flatnonzero(self.domain.contains(points)), np.full((3, len(points)), np.nan)
-        for start in range(0, len(inside), 2**14):
-            rows = inside[start : start + 2**14]
-            found[:, rows] = [c.unchecked(torch.from_numpy(points[rows])).numpy() for c in self.problem.coefficients]
-        w, a, rho = found.reshape(3, *x.shape[:-1])
-        return (w / rho).clip(-HUGE, HUGE), (a / rho).clip(1 / HUGE, HUGE)
+    def coefficients(self, x: np.ndarray) -> np.ndarray:
+        """V, a and log ρ as (3, ...), at points (..., d). They are NaN where a formula overflows or underflows."""
+        points = self.problem.wrapped(torch.from_numpy(x.reshape(-1, x.shape[-1])))
+        found = np.empty((3, len(points)))
+        for start in range(0, len(points), POINTS_AT_ONCE):
+            rows = slice(start, start + POINTS_AT_ONCE)
+            found[0, rows], found[1, rows], found[2, rows] = self.problem.per_density(points[rows], checked=False)
+        found[0, found[0] == -np.inf] = np.nan  # on a pole itself, which would swallow every mean
+        return found.reshape(3, *x.shape[:-1])
 
-    def rays(self, center: np.ndarray, directions: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """V along rays, and the radius of the barrier on those along which it falls away. Beyond that, V is held."""
-        V = self.values(center + directions[:, None] * radii[:, None])[0]
-        if self.domain.sides:
-            return np.nan_to_num(V, nan=HUGE), np.full(len(V), np.inf)
-        index = np.arange(len(radii))
-        V = np.nan_to_num(np.take_along_axis(V, np.maximum.accumulate(index * ~np.isnan(V), 1), 1), nan=HUGE)
-        top = V.argmax(1)[:, None]
-        barrier, inner_bottom = V.max(1), np.where(index <= top, V, np.inf).min(1)
-        falls = (V[:, -1] <= V.min(1) + 1e-9 * (barrier - inner_bottom)) & (V[:, -1] < barrier)
-        return np.where(falls[:, None] & (index > top), barrier[:, None], V), np.where(falls, radii[top[:, 0]], np.inf)
+    def effective_potential(self, x: np.ndarray, origin: np.ndarray) -> np.ndarray:
+        """V + a ‖∇log √(Aρ)‖²/4 at points (..., d), which may be NaN. It is `HUGE` outside the domain.
 
-    def directions(self) -> np.ndarray:
-        dim = self.domain.dim
-        random = self.rng.normal(size=(0 if dim == 1 else 256, dim))
-        return np.vstack([np.eye(dim), -np.eye(dim), random / np.linalg.norm(random, axis=1, keepdims=True)])
+        This is Liouville's normal form without its second derivatives, which matter less far from the wells. The
+        differences for the gradient take 1e-4 of each point's distance from the `origin`.
+        """
+        found, inside = np.full(x.shape[:-1], HUGE), self.contains(x)
+        x, origin = x[inside], np.broadcast_to(origin, x.shape)[inside]
+        V, a, log_density = self.coefficients(x)
+        if self.weighted:
+            steps = 1e-4 * np.linalg.norm(x - origin, axis=1, keepdims=True) + 1e-12 * abs(x).max(1, keepdims=True)
+            ahead = (self.coefficients(x + steps * axis) for axis in np.eye(self.domain.dim))
+            gradient = np.stack([log - log_density + np.log(b / a) / 2 for _, b, log in ahead], 1) / (steps + 1e-30)
+            gradient = gradient.astype(np.float32)  # on a constant slope, the differences' noise would pass for dips
+            V = V + a * (gradient @ self.problem.matrix * gradient).sum(1) / 4
+        found[inside] = V.clip(-HUGE, HUGE)
+        return found
 
-    def wrapped(self, x: np.ndarray) -> np.ndarray:
-        """The same points within a periodic box."""
-        box, periodic = self.domain, self.problem.periodic[::2]
-        return np.where(periodic, box.lower + (x - box.lower) % (2 * box.half_widths), x) if isinstance(box, Box) else x
+    def heights(self, x: np.ndarray, origin: np.ndarray) -> np.ndarray:
+        """The `effective_potential`, which counts as a wall where it cannot be computed."""
+        return np.fmin(self.effective_potential(x, origin), HUGE)
 
-    def descend(self, x: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Local minima and their values, by Rprop along the rows of `steps`. In a curved valley it climbs again."""
-        size, before = np.full(x.shape, 0.3), np.zeros(x.shape)
-        probes = 1e-3 * np.vstack([0 * steps[0], steps])
-        best, lowest = x, np.full(len(x), HUGE)
-        for _ in range(61):
-            V = self.values(x[:, None] + probes)[0]
-            best, lowest = np.where((V[:, 0] < lowest)[:, None], x, best), np.fmin(V[:, 0], lowest)
-            slope = np.sign(np.nan_to_num(V[:, 1:] - V[:, :1]))
-            size, before = size * np.where(slope * before < 0, 0.5, 1.2), slope
-            moved = x - (size * slope) @ steps
-            if isinstance(box := self.domain, Box):  # slide along the walls, with room for the probes
-                moved = self.wrapped(moved).clip(box.lower, box.upper - 2 * probes.sum(0))
-            x = np.where(self.domain.contains(moved)[:, None], moved, x)
-        return best, lowest
+    def contains(self, x: np.ndarray) -> np.ndarray:
+        """Which of the points (..., d) lie in the domain. They may have gone round a periodic axis."""
+        points = self.problem.wrapped(torch.from_numpy(x.reshape(-1, x.shape[-1])))
+        return self.domain.contains(points.numpy()).reshape(x.shape[:-1])
+
+    def offsets(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """The shortest way from start to end."""
+        way = end - start
+        return way - self.periods * np.round(way / np.where(self.periods > 0, self.periods, np.inf))
+
+    def on_gaussians(self, g: Gaussians, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """V (m, n) and the quanta a·A_ii/σ_i² (m, n, d), at the Gaussians' points for z.
+
+        An axis's *quantum* is the spacing of the levels of an oscillator whose ground state has the width σ_i.
+        """
+        V, a, _ = self.coefficients(g.points(z))
+        inverse = np.linalg.inv(g.frame)
+        stiffness = (inverse.T @ self.problem.matrix @ inverse).diagonal() / g.widths**2
+        return np.fmin(V, HUGE).clip(-HUGE), np.fmin(a, HUGE)[..., None] * stiffness[:, None]
+
+    def log_density_gradient(self, g: Gaussians, z: np.ndarray) -> np.ndarray:
+        """∂ log ρ/∂z (m, n, d) at the Gaussians' points for z, by central differences."""
+        x = g.points(z)
+        gradient = np.empty(x.shape)
+        for rows in np.array_split(np.arange(len(g)), 1 + x.size // POINTS_AT_ONCE):
+            steps = np.multiply.outer([DIFFERENCE, -DIFFERENCE], g[rows].axes[:, None])
+            ahead, behind = self.coefficients(x[rows, :, None] + steps)[2]
+            gradient[rows] = (ahead - behind) / (2 * DIFFERENCE)
+        return gradient
+
+    def energies(self, g: Gaussians, nodes: int = NODES) -> tuple[np.ndarray, np.ndarray]:
+        """Each Gaussian's energy (m,), and the quantum of each of its axes (m, d).
+
+        In the coordinates z, the energy is the mean of V + a ‖z + ∇log ρ‖²/4. Without a weight it is ⟨V⟩ + Σ quanta/4.
+        """
+        z = self.nodes[:nodes]
+        V, quanta = self.on_gaussians(g, z)
+        quanta = np.median(quanta, 1)
+        squares = ((z + self.log_density_gradient(g, z)) ** 2).mean(1) if self.weighted else 1.0
+        return np.fmin(V.mean(1) + (quanta * squares).sum(1) / 4, HUGE), quanta
+
+    def normal_modes(self, well: Gaussians) -> np.ndarray:
+        """The frame in which the Hessian of the effective potential, averaged over one Gaussian, is diagonal."""
+        dim, (axes,), (widths,) = self.domain.dim, well.axes, well.widths
+        nodes = dim**0.5 * np.linalg.qr(self.rng.normal(size=(dim, dim)))[0]
+        steps = 0.03 * np.vstack([np.zeros(dim), axes])
+        hessian = np.zeros((dim, dim))
+        for node in well.points(np.vstack([nodes, -nodes]))[0]:
+            both_ways = np.multiply.outer([1, -1], steps[:, None] + steps)
+            V, _, log_density = self.coefficients(node + both_ways).mean(1)
+            hessian += _second_differences(V, widths)
+            if self.weighted:  # where log ρ is quadratic, ‖∇log ρ‖²/4 has this Hessian
+                curvature = _second_differences(log_density, widths) / 0.03
+                inverse, a = np.linalg.inv(well.frame), self.coefficients(node)[1]
+                hessian += a * curvature @ inverse.T @ self.problem.matrix @ inverse @ curvature / 2
+        coupling = abs(hessian - np.diag(hessian.diagonal())).max()
+        if not np.isfinite(hessian).all() or coupling <= 1e-3 * np.median(abs(hessian.diagonal())):
+            return well.frame
+        return np.linalg.eigh(hessian)[1].T @ well.frame
 
 
-def normal_modes(
-    potential: Callable[[np.ndarray], np.ndarray], center: np.ndarray, frame: np.ndarray, spread: np.ndarray, rng: Any
-) -> np.ndarray:
-    """Turn the frame so that the potential's Hessian, averaged over the ground state, is diagonal."""
-    dim = len(center)
-    nodes = math.sqrt(dim) * np.linalg.qr(rng.normal(size=(dim, dim)))[0] * spread @ frame
-    h = 0.03 * spread
-    steps, H = h[:, None] * frame, np.zeros((dim, dim))
-    for node in center + np.vstack([nodes, -nodes]):
-        V = potential(node + steps[:, None] + steps)
-        single = potential(node + np.vstack([0 * steps[0], steps]))
-        H += (V - single[1:] - single[1:, None] + single[0]) / np.outer(h, h)
-    coupling = abs(H - np.diag(H.diagonal())).max()
-    if not np.isfinite(H).all() or coupling <= 1e-3 * np.median(abs(H.diagonal())):
-        return frame
-    return np.linalg.eigh(H)[1].T @ frame
-
-
-class Line:
-    """The one-dimensional problem along center + t · direction, whose diffusion is `stiffness`.
-
-    Beyond the `horizon` it sees no dips: a valley that the line crosses at a shallow angle would pass for a wide well.
-    So would a level one that it slowly leaves, and therefore no mode may reach beyond three horizons.
-    """
-
-    def __init__(
-        self, land: Landscape, center: np.ndarray, direction: np.ndarray, stiffness: float, horizon: float
-    ) -> None:
-        size = 2 * land.domain.half_widths.max()
-        radii = RADII if size == np.inf else np.union1d(RADII[size > RADII], np.linspace(0, size, 2001)[1:])
-        back, forth = V = land.rays(center, np.stack([-direction, direction]), radii)[0]
-        V[:, radii > horizon] = np.maximum.accumulate(V[:, radii > horizon], 1)
-        self.t, self.V = np.r_[-radii[::-1], radii], np.r_[back[::-1], forth]
-        a = np.nan_to_num(land.values(center + self.t[:, None] * direction)[1], nan=1)
-        self.path = np.gradient(self.t) / np.sqrt(stiffness * a)
-        self.bottom, self.top = self.V.min(), min(back[-1], forth[-1]) if size == np.inf else np.inf
-        self.V[abs(self.t) > 3 * horizon] = HUGE
-        self.ground = self.level(0)
-
-    def action(self, energy: float) -> float:
-        return float(self.path @ np.sqrt((energy - self.V).clip(0)))
-
-    def level(self, n: float) -> float:
-        low, high = np.arcsinh(np.array([self.bottom, min(self.top, HUGE)]) * HUGE)  # bisect through all magnitudes
-        for _ in range(50):
-            phase = self.action(math.sinh(middle := (low + high) / 2) / HUGE)
-            low, high = (middle, high) if phase < math.pi * (n + 0.5) else (low, middle)
-        return math.sinh(low) / HUGE
-
-    def bound(self, energy: float) -> float:
-        """An energy no higher than this one, at which modes still decay."""
-        if self.top == np.inf:
-            return energy
-        binds = self.action(self.top) > math.pi / 2 and self.top - self.ground > 1e-9 * abs(self.ground)
-        depth = self.top - (self.ground if binds else self.bottom)
-        return min(energy, self.top - 0.01 * depth)
-
-    def peak(self) -> tuple[float, float]:
-        """The ground state's mean and width."""
-        weights = self.path * np.sqrt((self.bound(self.ground) - self.V).clip(0))
-        if not weights.any() or weights[[0, -1]].any() and self.top < np.inf:
-            return 0.0, 1.0
-        mean = weights @ self.t / weights.sum()
-        cell = np.gradient(self.t)[weights.argmax()]
-        return mean, max(cell, math.sqrt(2 * weights @ (self.t - mean) ** 2 / weights.sum()))
-
-    def extent(self, energy: float, decay: float) -> tuple[float, float]:
-        """Where a mode of this energy has fallen to exp(−decay)."""
-        energy = self.bound(energy)
-        allowed, rate = np.flatnonzero(energy > self.V), self.path * np.sqrt((self.V - energy).clip(0))
-        if not len(allowed):
-            return -8.0, 8.0
-        left, right = slice(allowed[0], None, -1), slice(allowed[-1], None)
-        lower, upper = (float(np.interp(decay, rate[side].cumsum(), self.t[side])) for side in (left, right))
-        return lower, upper
+def _second_differences(f: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """(d, d), over the products of the `widths`. f[i, j] is the value after the steps i and j, and step 0 is none."""
+    return (f[1:, 1:] - f[:1, 1:] - f[1:, :1] + f[0, 0]) / np.outer(widths, widths)

@@ -1,22 +1,28 @@
-"""The one list of wells. Walkers and training never leave a deep well, so each that may hold a mode must be known."""
+"""The search for wells. Neither walkers nor cells find a deep well that they were not told of.
+
+Gaussian states descend from many starts, and where one comes to rest is a well. Each round starts from the dips that a
+scan around the newest wells has met, and from random points. The search ends when a round finds no new low well.
+"""
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ritzlib.problem import Box, Problem
-from ritzlib.subspace.locate.gaussians import HUGE, Gaussians, Terrain
-from ritzlib.subspace.locate.landscape import normal_modes
+from ritzlib.subspace.locate.descent import descend, energies_with_walls
+from ritzlib.subspace.locate.far_field import far_field
+from ritzlib.subspace.locate.landscape import HUGE, Gaussians, Landscape
+from ritzlib.subspace.locate.scan import WAYPOINTS, dips_around, first_in_each_basin
 
 MOST_WELLS = 24
-FEWEST_ROUNDS = 3  # of descents; each starts around the wells that the last one found
-STARTS = 32  # in a round
+MOST_ROUNDS = 8
+STARTS = 32  # in a round: the most random points
+SCALES = np.geomspace(1e-15, 1e15, 150)  # the lengths that a problem may have
 THIN = 0.25  # of a quantum: a lower barrier does not keep two wells apart
 SAME_WELL = 0.3  # a larger overlap of two Gaussians; for equal ones, a distance under three widths
-RAYS = 96
 
 
 @dataclass
@@ -24,6 +30,7 @@ class Wells:
     """The low `minima` of a Gaussian's energy, their `levels` (m,), ascending, and their axes' `quanta` (m, d).
 
     No mode above `threshold` is bound. Beyond `reach` widths from the first minimum, the potential may fall away.
+    `dips` (n, d) are all the low points that the search met, also those of wells too narrow or shallow for a Gaussian.
     """
 
     minima: Gaussians
@@ -31,6 +38,7 @@ class Wells:
     quanta: np.ndarray
     threshold: float = math.inf
     reach: float = math.inf
+    dips: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
 
     @property
     def envelopes(self) -> Gaussians:
@@ -62,73 +70,108 @@ class Wells:
 
 
 @np.errstate(all="ignore")
-def find_wells(problem: Problem, k: int, turn: bool) -> Wells:
-    """The wells that may hold one of the lowest k modes. With `turn`, their axes are the first one's normal modes."""
-    terrain = Terrain(problem)
-    first = starts = _first_gaussian(terrain)
-    known = 0
+def find_wells(problem: Problem, k: int, turn: bool, hints: Any = (), weighted: bool = True) -> Wells:
+    """The wells that may hold one of the lowest k modes. With `turn`, their axes are the first one's normal modes.
+
+    Descents also start from the points `hints` (n, d), and in every piece of the domain. `weighted` is `Landscape`'s.
+    """
+    land, domain = Landscape(problem, weighted), problem.domain
+    turn = turn and not isinstance(domain, Box) and not len(domain.bodies)
+    first = _gaussian_at(land, domain.center)
+    dips = np.vstack([np.reshape(domain.inner_points, (-1, domain.dim)), np.reshape(hints, (-1, domain.dim))])
+    starts, scanned = first + _narrow_at(dips, first), first[:0]
     for rounds in itertools.count(1):
-        ends, at_rest = terrain.descend(starts)
-        minima, escaped = _distinct(terrain, ends[at_rest]), ends[~at_rest]
-        low = _low(terrain, minima, k) if len(minima) else first
-        if rounds >= FEWEST_ROUNDS and not known < len(low) <= MOST_WELLS:  # until a round finds no new well
+        ends, at_rest = descend(land, starts)
+        minima = _distinct(land, ends[at_rest])
+        if not len(minima) and rounds == 1:  # neither the place nor the size of a well is known yet
+            far_dips = dips_around(land, first, *SCALES[[0, -1]] / first.widths.min())
+            dips = np.vstack([far_dips, dips])
+            first = _gaussian_at(land, far_dips[0]) if len(far_dips) else first
+        low = _low(land, minima, k) if len(minima) else first
+        new = low[_overlaps(land, low, scanned).max(1, initial=0) < SAME_WELL]
+        is_last = rounds >= MOST_ROUNDS or len(low) > MOST_WELLS or not len(new)
+        if is_last and rounds > min(domain.dim, 2):  # the frame is right only after two turns
             break
-        known = max(known, len(low))
-        if turn and not isinstance(problem.domain, Box) and not len(problem.domain.bodies):
-            potential = terrain.potential_near(low[:1])
-            low = low.in_frame(normal_modes(potential, low.centers[0], low.frame, low.widths[0], terrain.rng))
-        starts = low + _scattered(terrain, low)
-    levels, quanta = terrain.energies(low)
-    if problem.domain.bounded:
-        return Wells(low, levels, quanta)
-    level = levels[0] if len(minima) else -math.inf  # without a well, there is nothing to fall away from
-    return Wells(low, levels, quanta, *_far_field(terrain, low[:1], level, escaped))
+        if turn:
+            low = low.in_frame(land.normal_modes(low[:1]))
+        starts = low + _scattered(land, low)
+        if len(new):
+            new = new.in_frame(low.frame)
+            met = dips_around(land, new)
+            points = np.vstack([low.centers, met])
+            starts += _narrow_at(points[first_in_each_basin(land, points, np.arange(len(points)) >= len(low))], low[:1])
+            dips, scanned = np.vstack([dips, met]), scanned.in_frame(new.frame) + new
+    return Wells(low, *land.energies(low), *far_field(land, low[:1], ends[~at_rest]), np.vstack([dips, minima.centers]))
 
 
-def _first_gaussian(terrain: Terrain) -> Gaussians:
-    """At the domain's centre, and of the least width from 1e-15 to 1e15 at which the energy has a minimum."""
-    domain, A = terrain.domain, terrain.problem.matrix
+@np.errstate(all="ignore")
+def leads_to_new_well(problem: Problem, wells: Wells, k: int, points: np.ndarray) -> bool:
+    """Whether a descent from one of the `points` (n, d) ends in a low well that is not among the `wells`."""
+    land, known = Landscape(problem), wells.minima
+    ends, at_rest = descend(land, _narrow_at(points, known[:1]))
+    minima = _distinct(land, known + ends[at_rest])
+    return len(minima) > len(known) and bool((_overlaps(land, _low(land, minima, k), known).max(1) < SAME_WELL).any())
+
+
+def _gaussian_at(land: Landscape, center: np.ndarray) -> Gaussians:
+    """One Gaussian within the domain, of the least of the `SCALES` at which its energy has a minimum.
+
+    If there is none, it is a tenth of a bounded domain. On an unbounded one, the kinetic energy has fallen to the depth
+    of a shallow well; and on a plain the width is about one.
+    """
+    domain, A = land.domain, land.problem.matrix
     frame = np.eye(domain.dim) if isinstance(domain, Box) else np.linalg.cholesky(A / A.max()).T
-    widths = np.minimum(np.geomspace(1e-15, 1e15, 150)[:, None], domain.half_widths / 10)
-    scan = Gaussians(np.tile(domain.center, (len(widths), 1)), widths, frame)
-    V, a = terrain.heights_around(scan, terrain.nodes[::16] * np.resize([[1], [-1]], (16, 1)))
-    energies = V.mean(1) + np.median(a, 1) * terrain.stiffness(scan).sum(1) / 4
-    rises = (np.diff(energies) >= 0) & (energies[:-1] < HUGE / 100)
-    return scan[[rises.argmax() if rises.any() else len(widths) // 2]]
+    widths = SCALES[:, None].clip(1e3 * np.spacing(abs(center).max()), domain.half_widths / 10)
+    lower, upper = domain.bounds()
+    g = Gaussians(center.clip(lower + 3 * widths, upper - 3 * widths), widths, frame)
+
+    energies, quanta = land.energies(g, nodes=16)
+    rises = (np.diff(energies) >= 0) & (energies[:-1] < HUGE / 100) & np.diff(widths, axis=0).any(1)
+    if rises.any() or domain.bounded:
+        return g[[rises.argmax() if rises.any() else -1]]
+    potentials = land.on_gaussians(g, land.nodes[:16])[0].mean(1)
+    is_felt = abs(potentials - potentials[0]) > quanta.max(1)
+    return g[[is_felt.argmax() if is_felt.any() else len(g) // 2]]
 
 
-def _scattered(terrain: Terrain, around: Gaussians) -> Gaussians:
+def _narrow_at(points: np.ndarray, well: Gaussians) -> Gaussians:
+    """Starts at these points (n, d), so narrow beside a known `well` that they feel only the slope where they are."""
+    return Gaussians(points, np.tile(well.widths / 30, (len(points), 1)), well.frame)
+
+
+def _scattered(land: Landscape, around: Gaussians) -> Gaussians:
     """Starts at 2 to 100 widths from these Gaussians, along an axis or in any direction.
 
     Every third start, and any that falls outside, is drawn from the whole of the domain's bounded axes instead.
     """
-    rng, domain, dim = terrain.rng, terrain.domain, terrain.domain.dim
-    homes = around[rng.integers(len(around), size=STARTS)]
-    directions = rng.normal(size=(STARTS, dim))
-    directions[::2] *= np.eye(dim)[np.resize(np.argsort(-around.widths[0]), STARTS // 2)]
-    distances = np.exp(rng.uniform(math.log(2), math.log(100), (STARTS, 1)))
+    rng, domain, dim = land.rng, land.domain, land.domain.dim
+    count = STARTS // 2 * min(dim - 1, 2)  # on a line the scan leaves nothing to chance
+    homes = around[rng.integers(len(around), size=count)]
+    directions = rng.normal(size=(count, dim))
+    directions[::2] *= np.eye(dim)[np.resize(np.argsort(-around.widths[0]), count // 2)]
+    distances = np.exp(rng.uniform(math.log(2), math.log(100), (count, 1)))
     centers = homes.points((distances * directions / np.linalg.norm(directions, axis=1, keepdims=True))[:, None])[:, 0]
-    anywhere = np.where(np.isfinite(domain.half_widths), domain.starts(STARTS, rng), centers)
-    stays = domain.contains(centers) & (np.arange(STARTS) % 3 > 0)
+    anywhere = np.where(np.isfinite(domain.half_widths), domain.starts(count, rng), centers)
+    stays = domain.contains(centers) & (np.arange(count) % 3 > 0)
     centers = np.where(stays[:, None], centers, np.clip(anywhere, *domain.bounds()))
-    return Gaussians(centers, homes.widths * rng.uniform(0.2, 1, (STARTS, 1)), around.frame)
+    return Gaussians(centers, homes.widths * rng.uniform(0.2, 1, (count, 1)), around.frame)
 
 
-def _distinct(terrain: Terrain, g: Gaussians) -> Gaussians:
+def _distinct(land: Landscape, g: Gaussians) -> Gaussians:
     """Lowest first. One is left out if it overlaps a lower one, or if only a thin barrier parts it from a near one."""
     if not len(g):
         return g
-    levels, quanta = terrain.energies(g)
+    levels, quanta = energies_with_walls(land, g)
+    overlaps = _overlaps(land, g, g)
     first, *others = levels.argsort()
     kept = [first]
     for i in others:
-        ways = terrain.offsets(g.centers[i], g.centers[kept])
-        ways_in_frame = ways @ np.linalg.inv(g.frame)
-        if _overlaps(ways_in_frame, g.widths[i], g.widths[kept]).max() > SAME_WELL:
+        if overlaps[i, kept].max() > SAME_WELL:
             continue
-        shares = (ways_in_frame / g.widths[i]) ** 2 + 1e-9
+        ways = land.offsets(g.centers[i], g.centers[kept])
+        shares = (ways @ np.linalg.inv(g.axes[i])) ** 2 + 1e-9
         barriers = (
-            (_highest_between(terrain, g[[i]], ways[j], g.widths[kept[j]]) - levels[i], shares[j])
+            (_highest_between(land, g[[i]], ways[j], g.widths[kept[j]]) - levels[i], shares[j])
             for j in shares.sum(1).argsort()[:2]
         )
         if all(height > THIN * np.average(quanta[i], weights=share) for height, share in barriers):
@@ -136,49 +179,32 @@ def _distinct(terrain: Terrain, g: Gaussians) -> Gaussians:
     return g[kept]
 
 
-def _overlaps(ways: np.ndarray, widths: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """∫uv (m,) between one normalised Gaussian state and `others` (m, d), whose centres are `ways` (m, d) from it."""
-    variances = widths**2 + others**2
-    return (np.sqrt(2 * widths * others / variances) * np.exp(-(ways**2) / (4 * variances))).prod(1)
+def _overlaps(land: Landscape, g: Gaussians, others: Gaussians) -> np.ndarray:
+    """∫uv (m, n) between m normalised Gaussian states and n `others`."""
+    ways = land.offsets(g.centers[:, None], others.centers) @ np.linalg.inv(g.frame)
+    own, theirs = g.widths[:, None], others.in_frame(g.frame).widths
+    variances = own**2 + theirs**2
+    return (np.sqrt(2 * own * theirs / variances) * np.exp(-(ways**2) / (4 * variances))).prod(2)
 
 
-def _highest_between(terrain: Terrain, start: Gaussians, way: np.ndarray, widths: np.ndarray) -> float:
-    """The highest energy on the straight way to another Gaussian. Uneven steps do not all meet a lattice's wells."""
-    t = np.array([0.23, 0.5, 0.71])[:, None]
+def _highest_between(land: Landscape, start: Gaussians, way: np.ndarray, widths: np.ndarray) -> float:
+    """The highest energy on the straight way to another Gaussian, which has these `widths`."""
+    t = WAYPOINTS[:, None]
     between = Gaussians(start.centers + t * way, start.widths ** (1 - t) * widths**t, start.frame)
-    return float(terrain.energies(between)[0].max())
+    return float(energies_with_walls(land, between)[0].max())
 
 
-def _low(terrain: Terrain, minima: Gaussians, k: int) -> Gaussians:
-    """Those whose level is at most a quantum above the k-th lowest, if all the wells were oscillators."""
-    levels, quanta = terrain.energies(minima)
-    ladder = np.sort(np.concatenate([level + _excitations(some, k) for level, some in zip(levels, quanta)]))
-    return minima[levels <= ladder[k - 1] + np.maximum(quanta.max(1), quanta[0].max())]
+def _low(land: Landscape, minima: Gaussians, k: int) -> Gaussians:
+    """Those whose level is at most a quantum above the k-th lowest, if all the wells were oscillators. Lowest first."""
+    levels, quanta = land.energies(minima)
+    rungs = [level + lowest_sums(np.outer(some, np.arange(k)), k) for level, some in zip(levels, quanta)]
+    is_low = levels <= np.sort(np.concatenate(rungs))[k - 1] + np.maximum(quanta.max(1), quanta[0].max())
+    return minima[is_low][levels[is_low].argsort()]
 
 
-def _excitations(quanta: np.ndarray, k: int) -> np.ndarray:
-    """The k lowest sums of multiples of the quanta."""
+def lowest_sums(rows: np.ndarray, k: int) -> np.ndarray:
+    """The k lowest sums of one entry from each row."""
     sums = np.zeros(1)
-    for quantum in quanta:
-        sums = np.sort(np.add.outer(sums, quantum * np.arange(k)).ravel())[:k]
+    for row in rows:
+        sums = np.sort(np.add.outer(sums, row).ravel())[:k]
     return sums
-
-
-def _far_field(terrain: Terrain, well: Gaussians, level: float, escaped: Gaussians) -> tuple[float, float]:
-    """The threshold and the reach, from rays out of the well and from the Gaussians that did not come to rest.
-
-    The potential *falls away* along a ray if it rises above the well's level and ends below it.
-    """
-    free_levels = terrain.energies(escaped)[0] if len(escaped) else np.zeros(0)
-    downhill = (escaped.centers[free_levels < level] - well.centers) @ np.linalg.inv(well.frame) / well.widths
-    directions = np.vstack([terrain.rng.normal(size=(RAYS, terrain.domain.dim)), downhill])
-    directions = np.nan_to_num(directions / np.linalg.norm(directions, axis=1, keepdims=True))
-    radii = np.geomspace(0.5, 1e6, 120)
-    x = well.points((directions[:, None] * radii[:, None]).reshape(-1, terrain.domain.dim))[0]
-    V = np.where(terrain.domain.contains(x), terrain.potential_near(well)(x), HUGE).reshape(-1, len(radii))
-    falls = (V.max(1) > level) & (V[:, -1] < level)
-    if falls.any():
-        return float(V[falls].max(1).min()), float(0.7 * radii[V[falls].argmax(1)].min())
-    unconfined = escaped.widths.max(1, initial=0) > radii[-1] * well.widths.max()
-    threshold = min(V[:RAYS, -1].min(), free_levels[unconfined].min(initial=HUGE))
-    return float(threshold) if threshold < HUGE / 100 else math.inf, math.inf

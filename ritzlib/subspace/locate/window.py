@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +14,29 @@ from ritzlib.numerics.sampling import Sampler
 from ritzlib.numerics.tensors import like
 from ritzlib.problem import Box, Domain, Problem
 from ritzlib.problem.coefficient import Coefficient
+from ritzlib.problem.domain import SLACK
 from ritzlib.subspace.estimate import Units
+from ritzlib.subspace.locate.landscape import Landscape
+from ritzlib.subspace.locate.scan import first_in_each_basin
+
+
+class Dips(NamedTuple):
+    """The low points x (n, d) that the search met in a landscape, and their `heights` (n,), ascending."""
+
+    land: Landscape
+    x: np.ndarray
+    heights: np.ndarray
+
+    @np.errstate(all="ignore")
+    def below(self, level: float, is_outside: np.ndarray) -> list[int]:
+        """The indices of the bottoms of the basins that reach below this level, among the points `is_outside` (n,).
+
+        A channel that leaves a well belongs to its basin. How far a mode follows it shows in the mode's own tail.
+        """
+        count = np.searchsorted(self.heights, level)
+        if not is_outside[:count].any():
+            return []
+        return first_in_each_basin(self.land, self.x[:count], is_outside[:count], level)
 
 
 @dataclass
@@ -21,8 +44,8 @@ class Window:
     """The points x = center + z @ frame with lower < z < upper. `shape` is the same set in y, which spans [−1, 1].
 
     A side is `artificial` where the window ends before the domain does; piecewise polynomials leave it free. `spread`
-    is the ground state's expected width in z. Modes above the energy `threshold` are not bound, and `far_floor` is the
-    least potential far out, in a channel too. Beyond `reach` spreads, the potential falls away.
+    is the ground state's expected width in z. Modes above the energy `threshold` are not bound. Beyond `reach` spreads,
+    the potential falls away. The window must grow if a mode could live at one of the `dips` outside it.
     """
 
     shape: Domain
@@ -33,8 +56,8 @@ class Window:
     artificial: np.ndarray
     spread: np.ndarray
     threshold: float = math.inf
-    far_floor: float = math.inf
     reach: float = math.inf
+    dips: Dips | None = None
 
     @classmethod
     def whole(cls, problem: Problem) -> "Window":
@@ -119,6 +142,14 @@ class Standard(Problem):
             return Coefficient(coefficient.name, coefficient.constant / unit)
         return _Trusted(coefficient.name, lambda y: coefficient(self.to_x(y)) / unit)
 
+    def dip_outside(self, ends: np.ndarray, level: float) -> np.ndarray | None:
+        """The lowest point y (d,) beyond the box with these `ends` (d, 2) at which a mode below `level` could live."""
+        if self.window.dips is None:
+            return None
+        y = (self.window.dips.x - self.window.origin) @ np.linalg.inv(self.window.axes)
+        is_outside = ((y < ends[:, 0] - SLACK) | (y > ends[:, 1] + SLACK)).any(1)
+        return next(iter(y[self.window.dips.below(level * self.unit, is_outside)]), None)
+
     def _filled(self, y: Tensor) -> Tensor:
         return torch.maximum(self.unfilled(y), self._floor(y))
 
@@ -144,10 +175,8 @@ class Standard(Problem):
         inside = [(self.domain.nearest(end.flatten(0, 1)).view_as(end) == end).all(2, True) for end in (ahead, behind)]
         ahead, behind = torch.where(inside[0], ahead, behind), torch.where(inside[1], behind, ahead)
         here = self.diffusion(y)
-        forth, back = (
-            ((self.diffusion(end.flatten(0, 1)).view(-1, len(y)) - here) / (end - y).sum(2)).nan_to_num(0).T
-            for end in (ahead, behind)
-        )
+        rises = [self.diffusion(end.flatten(0, 1)).view(-1, len(y)) - here for end in (ahead, behind)]
+        forth, back = ((rise / (end - y).sum(2)).T for rise, end in zip(rises, (ahead, behind)))
         milder = torch.where(forth.abs() < back.abs(), forth, back)
         return torch.where((forth - back).abs() > 10 * milder.abs(), milder, (forth + back) / 2)
 

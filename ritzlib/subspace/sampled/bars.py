@@ -1,6 +1,5 @@
 """Ritz values and their error bars, from points that training never used."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from ritzlib.numerics.forms import spectrum_scale
 from ritzlib.numerics.tensors import like
 from ritzlib.subspace.estimate import Estimate
 from ritzlib.subspace.sampled.basis import Split, candidates, mean_matrices, wide_basis
-from ritzlib.subspace.sampled.cloud import BATCHES, Cloud
+from ritzlib.subspace.sampled.cloud import BATCHES, Cloud, log_weights_of
 from ritzlib.subspace.sampled.operator import Applied, Batch
 from ritzlib.subspace.sampled.ritz import schur_pairs
 
@@ -67,17 +66,15 @@ class Beyond(NamedTuple):
 
 
 @torch.no_grad()
-def assess(cloud: Cloud, k: int, points: int, tol: float, final: bool) -> Estimate:
+def assess(cloud: Cloud, k: int, points: int, tol: float, final: bool, brief: bool = False) -> Estimate:
     """Rayleigh–Ritz on up to about `points` new points, with the parts of each error bar. Sets the network's `mixing`.
 
     It stops drawing once the noise is negligible. Unless this look is the `final` one, it also stops as soon as all
-    the points could not bring the error below `tol`.
+    the points could not bring the error below `tol`. A `brief` one stops as soon as the error is below `tol`.
     """
     operator, net, walkers = cloud.operator, cloud.net, cloud.walkers
     shift = operator.zero / operator.unit
-    if not _follow_the_modes(cloud, k):
-        unknown = np.full(len(net.mixing), np.nan)
-        return Estimate(net, unknown, {"window": unknown}, unknown, doubts=["training broke down"])
+    _follow_the_modes(cloud, k)
     walkers.x = walkers.x[walkers.mixture.homes(walkers.x).argsort(stable=True)]  # see `_sampling_error`
     batches = cloud.batches()
     most_rounds = max(1, points // len(walkers.x))
@@ -93,6 +90,7 @@ def assess(cloud: Cloud, k: int, points: int, tol: float, final: bool) -> Estima
 
         allowed = tol * spectrum_scale(theta[:k] + shift)
         enough = sampling[:k].max() < NEGLIGIBLE * max(approximation[:k].max(), allowed)
+        enough |= brief and (approximation + sampling)[:k].max() + FLOAT32 * beyond.spacing < allowed
         with_all_points = approximation + sampling * (rounds / most_rounds) ** 0.5
         if enough or (not final and with_all_points[:k].max() > allowed):
             break
@@ -133,18 +131,15 @@ def _approximation_error(theta: np.ndarray, inside: np.ndarray, on_walls: np.nda
     return np.maximum(error, theta - reordered)
 
 
-def _follow_the_modes(cloud: Cloud, k: int) -> bool:
-    """Let the walkers settle on the present Ritz functions. False if the network does not hold k of them."""
+def _follow_the_modes(cloud: Cloud, k: int) -> None:
+    """Let the walkers settle on the present Ritz functions."""
     operator, walkers = cloud.operator, cloud.walkers
     for _ in range(2):
-        batch = operator.batch(walkers.x, -cloud.log_density(walkers.x) - math.log(len(walkers.x)))
+        batch = operator.batch(walkers.x, log_weights_of(cloud.log_density(walkers.x)))
         applied = operator.apply(cloud.net, batch)
-        _, C = schur_pairs(*applied.matrices())
-        if C.shape[1] < k or not applied.HU.isfinite().all():
-            return False
+        _, C = schur_pairs(*applied.matrices(), at_least=k)
         cloud.follow(C, k, applied, batch)
         cloud.settle(5)
-    return True
 
 
 def running_means(cloud: Cloud, most: int) -> Iterator[tuple[int, Sums]]:
@@ -199,12 +194,12 @@ def _roughness(cloud: Cloud) -> np.ndarray:
     noise = torch.randn(x.shape, generator=operator.generator, device=x.device).to(x)
     moved = x + step * noise @ like(np.linalg.cholesky(operator.A).T, x)
     inside = operator.log_measure(moved).isfinite()
-    x, moved, log_weights = x[inside], moved[inside], -cloud.log_density(x[inside])
+    x, moved, log_weights = x[inside], moved[inside], log_weights_of(cloud.log_density(x[inside]))
     applied = [operator.apply(cloud.net, operator.interior(points, log_weights)) for points in (x, moved)]
     values, C = schur_pairs(*applied[0].matrices())
     here, there = (torch.stack([some.HU @ C - some.U @ C * values, some.U @ C]) for some in applied)
     of_residual, of_function = (there - here).square().sum(1) / (step**2 * here.square().sum(1))
-    return (of_residual - of_function).nan_to_num(0, 0, 0).cpu().numpy()
+    return (of_residual - of_function).fmax(like(0, x)).cpu().numpy()  # an exact function has 0/0
 
 
 def _window_error(cloud: Cloud, batch: Batch, C: Tensor) -> np.ndarray:

@@ -53,7 +53,7 @@ def mean_matrices(samples: Iterable[Applied]) -> tuple[Tensor, Tensor]:
     """K, which is not symmetrised, and M."""
     total, count = torch.zeros(()), 0
     for count, applied in enumerate(samples, 1):  # noqa: B007
-        total = total + torch.stack(applied.matrices()).nan_to_num(0, 0, 0)
+        total = total + torch.stack(applied.matrices())
     return total[0] / count, total[1] / count
 
 
@@ -85,7 +85,7 @@ class Split(NamedTuple):
         masses, directions = torch.linalg.eigh(others.T @ M @ others)
         others = others @ directions[:, masses > cut] / masses[masses > cut].sqrt()
         couplings = others.T @ K @ vectors
-        ridge = torch.diag(damping * couplings.square().sum(0).median().nan_to_num() * M.diagonal())
+        ridge = torch.diag(damping * couplings.square().sum(0).median() * M.diagonal())
         other_values, C = torch.linalg.eigh(others.T @ ((K + K.T) / 2 + ridge) @ others)
         return cls(values, vectors, other_values, others @ C, C.T @ couplings)
 

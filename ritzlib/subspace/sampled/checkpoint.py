@@ -5,21 +5,13 @@ from typing import Any
 
 from torch import Tensor
 
-from ritzlib.numerics.control import Control
 from ritzlib.numerics.walkers import Mixture, Walkers
-from ritzlib.problem import Problem
-from ritzlib.result.origin import RunIdentity
 from ritzlib.subspace.sampled.cloud import Cloud
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.operator import Operator
 from ritzlib.subspace.sampled.training import Trainer
 
 OF_THE_CLOUD = ("followed", "log_squares", "moves", "log_q", "waiting")
-
-
-def identity(problem: Problem, k: int, method: Any, control: Control) -> RunIdentity:
-    """What a checkpoint must match."""
-    return RunIdentity(problem, k, method, control)
 
 
 def state_of(trainer: Trainer, stage: int, step: int, log: list[Tensor]) -> dict[str, Any]:

@@ -26,6 +26,11 @@ def tempering(dim: int) -> float:
     return 1 - min(0.4, math.sqrt(1.3 / dim))
 
 
+def log_weights_of(log_q: Tensor) -> Tensor:
+    """log 1/(nq) for n walkers. One that began where q is zero, and has not left yet, counts for nothing."""
+    return (-log_q - math.log(len(log_q))).where(log_q.isfinite(), -math.inf)
+
+
 class Cloud:
     """Walkers for a network. The columns of `followed` (count, m) combine its functions into √importance_j u_j."""
 
@@ -38,11 +43,12 @@ class Cloud:
 
     @torch.no_grad()
     def log_density(self, x: Tensor) -> Tensor:
-        """log q (n,) at any points."""
+        """log q (n,) at any points. No walker may move outside the domain, or so far out that float32 overflows."""
         log_measure = self.operator.log_measure(x)
         parts = zip(x.split(AT_ONCE), log_measure.split(AT_ONCE))
         u = torch.cat([self.net.functions(*part) for part in parts]) @ self.followed
-        return (self.power * u.square().sum(1).log()).nan_to_num(-math.inf, -math.inf, -math.inf)
+        log_q = self.power * u.square().sum(1).log()
+        return log_q.where(log_q.isfinite(), -math.inf)
 
     def settle(self, rounds: int) -> None:
         self.walkers.settle(self.log_density, rounds)
@@ -69,6 +75,14 @@ class Cloud:
         if followed.isfinite().all() and followed.numel():
             self.followed = followed
 
+    @torch.no_grad()
+    def rescale(self, factor: Tensor) -> None:
+        """Multiply the network's functions by this factor. The modes and the walkers' density stay as they are."""
+        for well in self.net.wells:
+            well.offsets += factor.log()
+        self.net.mixing /= factor
+        self.followed = self.followed / factor
+
     def training_batch(self) -> Batch:
         """The next part of the walkers. Between two fits of their mixture, they keep the densities that they know."""
         if not self.waiting:
@@ -88,5 +102,5 @@ class Cloud:
 
     def _parts(self, log_q: Tensor) -> list[tuple[Tensor, Tensor]]:
         """The points and the logarithms of their weights. With these, the sums are integrals over ∫q."""
-        log_weights = (-log_q - math.log(len(log_q) // BATCHES)).nan_to_num(posinf=-math.inf)
+        log_weights = log_weights_of(log_q) + math.log(BATCHES)
         return list(zip(self.walkers.x.chunk(BATCHES), log_weights.chunk(BATCHES)))

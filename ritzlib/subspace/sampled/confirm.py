@@ -1,21 +1,55 @@
-"""The Rayleigh quotients of a stored result's modes, on new points."""
+"""Second opinions on an estimate: the gradient form, the last values of training, and a stored result's quotients."""
 
 import copy
 from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ritzlib.problem import Problem
 from ritzlib.result import Result
+from ritzlib.subspace.estimate import Estimate
 from ritzlib.subspace.locate.wells import Wells
 from ritzlib.subspace.sampled.bars import running_means
 from ritzlib.subspace.sampled.cloud import Cloud, tempering
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.operator import Operator
 
+DEVIATIONS = 6  # standard errors, by which two estimates may differ beyond their bars
+BATCHES = 32  # for the gradient form
 ROUNDS = 4  # of all the walkers
 POINTS = 2048  # for each mode of an old file
+
+
+@torch.no_grad()
+def contradictions(cloud: Cloud, estimate: Estimate, k: int, last_steps: Tensor) -> list[str]:
+    """Where the final `estimate` disagrees with the gradient form, or with the values (steps, k) of the `last_steps`.
+
+    The estimate rests on ∫ u Hu, which is no upper bound unless the walkers have followed all of u. The gradient form
+    needs no such trust, and training has seen other points.
+    """
+    shift = cloud.operator.zero / cloud.operator.unit
+    others = {"the gradient form on other points": _gradient_form(cloud, k)}
+    if len(last_steps) > 1:  # the weights moved, so the scatter does not average out
+        others["the end of training"] = last_steps.median(0).values, last_steps.std(0)
+    doubts = []
+    for name, (quotient, deviation) in others.items():
+        values, noise = quotient.cpu().numpy() + shift, deviation.cpu().numpy()
+        agrees = abs(values - estimate.values[:k]) <= estimate.errors[:k] + DEVIATIONS * noise
+        if not agrees.all():
+            j = int(agrees.argmin())
+            doubts.append(f"eigenvalue {j + 1} is not confirmed: {name} gives {cloud.operator.unit * values[j]:.6g}")
+    return doubts
+
+
+def _gradient_form(cloud: Cloud, k: int) -> tuple[Tensor, Tensor]:
+    """The first k modes' quotients (∫ ∇u·A∇u + wu² + ∮ αu²) / ∫ρu², and their standard errors."""
+    C, batches = cloud.net.mixing[:, :k], cloud.batches()
+    matrices = [torch.stack(cloud.operator.usual_matrices(cloud.net, next(batches))) for _ in range(BATCHES)]
+    energies, masses = (C * (torch.stack(matrices) @ C)).sum(2).unbind(1)
+    values = energies.sum(0) / masses.sum(0)
+    return values, (energies - values * masses).std(0) / masses.mean(0) / BATCHES**0.5
 
 
 @torch.no_grad()

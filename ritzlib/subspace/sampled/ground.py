@@ -11,16 +11,19 @@ from torch import Tensor
 
 from ritzlib.numerics.tensors import like
 from ritzlib.numerics.walkers import Mixture, Walkers
-from ritzlib.subspace.locate.gaussians import Gaussians
+from ritzlib.subspace.locate.landscape import HUGE, Gaussians
 from ritzlib.subspace.sampled.basis import wide_basis
-from ritzlib.subspace.sampled.cloud import Cloud
-from ritzlib.subspace.sampled.network import MixtureModes
+from ritzlib.subspace.sampled.cloud import Cloud, log_weights_of
+from ritzlib.subspace.sampled.network import MixtureModes, WellNetwork
 from ritzlib.subspace.sampled.operator import Batch, Operator
 
 NODES = 4096  # from each well's Gaussian
 NEWTON_STEPS = 8
 DAMPING = 0.03
 LONGEST_STEP = 0.5  # the root mean square of a change in an exponent
+CONFINEMENT = 1.5  # times the decay that would just keep an envelope from peaking in another well
+WAYPOINTS = 17  # from one well to another
+LARGEST_RISE = 1.0  # of an envelope's logarithm there; with more, its own well gets too few of the walkers
 LOOSE = 0.35  # the factor on a particle's terms in a further envelope; hydrogen's third shell has 1/3
 MOST_ENVELOPES = 4  # in a well
 
@@ -29,9 +32,12 @@ MOST_ENVELOPES = 4  # in a well
 def ground_states(operator: Operator, walkers: int, power: float, batches: int, own_exponents: bool) -> Cloud:
     """A network whose functions are its envelopes, and walkers that follow them. Each solve takes some `batches`."""
     cloud = Cloud(operator, _gaussian_network(operator), _first_walkers(operator, walkers), power)
+    confined = _confine(cloud)
     for _ in range(NEWTON_STEPS):
         _normalise(cloud)
-        if _newton_step(cloud, batches) < 1e-3:
+        change = _newton_step(cloud, batches, confined)
+        confined |= _confine(cloud)
+        if change < 1e-3:
             break
     if own_exponents:
         cloud = _with_loose_envelopes(cloud)
@@ -83,7 +89,7 @@ def _gaussian_network(operator: Operator) -> MixtureModes:
 def _place(operator: Operator, g: Gaussians, x: Tensor) -> dict[str, list]:
     """A well's settings, as `WellNetwork` takes them. The points x are from its Gaussian."""
     axes, periods = g.widths[0][:, None] * g.frame, operator.problem.periods
-    half_widths = np.nan_to_num(operator.domain.half_widths, posinf=1e100) @ abs(np.linalg.inv(axes))
+    half_widths = operator.domain.half_widths.clip(max=HUGE) @ abs(np.linalg.inv(axes))
     invariants = operator.domain.invariants(x).cpu().numpy()
     place = dict(center=g.centers[0], axes=axes, quanta=np.zeros((1, len(axes)), int))
     place["curvature"] = 2 * math.pi * g.widths[0] / np.where(periods > 0, periods, np.inf)
@@ -92,26 +98,59 @@ def _place(operator: Operator, g: Gaussians, x: Tensor) -> dict[str, list]:
     return {name: array.tolist() for name, array in place.items()}
 
 
+def _confine(cloud: Cloud) -> np.ndarray:
+    """Let each envelope fall faster toward a place, on the way to another well, where it is far larger than at home.
+
+    A flat exponent is ideal within a well of the weight ρ, but would put all the mass into a heavier well. Returns the
+    axes (wells, d) along which an envelope has mainly changed.
+    """
+    centers = like(np.array([well.center for well in cloud.net.wells]), cloud.walkers.x)
+    confined = np.zeros(centers.shape, bool)
+    for i, well in enumerate(cloud.net.wells):
+        x = centers[i].lerp(centers, like(np.linspace(0, 1, WAYPOINTS), centers)[:, None, None]).flatten(0, 1)
+        logs, squares = _log_envelope(cloud.operator, well, x), well.coordinates(x).square()
+        rises = logs - logs[0]
+        needed = torch.where((rises > LARGEST_RISE) & rises.isfinite(), 2 * rises / squares.sum(0), 0)
+        if needed.any():
+            shares = squares[:, needed.argmax()] / squares[:, needed.argmax()].sum()
+            curvatures = CONFINEMENT * needed.max() * shares / shares.square().sum()
+            well.add_to_exponent(0, torch.cat([0 * curvatures, -curvatures]).float())
+            confined[i] = (shares > shares.max() / 10).cpu().numpy()
+    return confined
+
+
+def _log_envelope(operator: Operator, well: WellNetwork, x: Tensor) -> Tensor:
+    """log(c √ρ exp J) at points (n, d), up to a constant, while the hidden units are not read."""
+    inputs = well.inputs(x, operator.domain.invariants(x))
+    features = torch.cat([inputs.axes.flatten(0, 1), inputs.invariants])
+    return well.exponent_weights()[0, : len(features)] @ features + operator.log_measure(x)
+
+
 def _normalise(cloud: Cloud) -> None:
     """Give each envelope about unit mass, and so its share of the walkers."""
     net = cloud.net
     cloud.settle(3)
     x = cloud.walkers.x
-    squares = net.functions(x, cloud.operator.log_measure(x) - cloud.log_density(x) / 2).square()
-    log_masses = squares.nan_to_num(0, 0, 0).mean(0).clamp_min(1e-20).log()
+    squares = net.functions(x, cloud.operator.log_measure(x) + log_weights_of(cloud.log_density(x)) / 2).square()
+    log_masses = squares.sum(0).clamp_min(1e-20).log()
     for well, some in zip(net.wells, log_masses.view(len(net.wells), -1, 1)):
         well.offsets -= some / 2
     cloud.settle(2)
 
 
-def _newton_step(cloud: Cloud, batches: int) -> float:
-    """Make each envelope's local energy Hu/u more nearly constant. Returns the size of the largest change."""
+def _newton_step(cloud: Cloud, batches: int, confined: np.ndarray) -> float:
+    """Make each envelope's local energy Hu/u more nearly constant. Returns the size of the largest change.
+
+    On the `confined` axes (wells, d) the weight of s² may not rise, so the waves must make up for it within the well.
+    """
     net, points, sizes = cloud.net, cloud.batches(), []
     grams = sum(_normal_equations(cloud, next(points)) for _ in range(batches)).cpu().numpy()  # type: ignore[union-attr]
-    for well, (G, M) in zip(net.wells, grams):
+    for well, (G, M), axes in zip(net.wells, grams, confined):
         if not (np.isfinite(G).all() and M[-1, -1] > 0):
             continue
-        change = _least_squares(G / M[-1, -1], well.room_in_exponent().cpu().numpy())
+        room = well.room_in_exponent().cpu().numpy()
+        room[well.dim + np.flatnonzero(axes)] = 0
+        change = _least_squares(G / M[-1, -1], room)
         change = np.r_[change, -M[-1, :-2] @ change / M[-1, -1], 0]  # with a constant that keeps the mass
         sizes.append(math.sqrt(abs(change @ M @ change) / M[-1, -1]))
         change *= LONGEST_STEP / max(sizes[-1], LONGEST_STEP)
@@ -131,7 +170,7 @@ def _normal_equations(cloud: Cloud, batch: Batch) -> Tensor:
     U, HU = (part.unflatten(1, (len(net.wells), -1)).transpose(0, 1) for part in (U, HU))
     u, Hu = U[..., -1:], HU[..., -1:]
     inside = (torch.arange(len(batch.x), device=U.device) < batch.inside)[:, None]
-    slopes = (HU - U * Hu / u)[..., :-1].nan_to_num(0, 0, 0)
+    slopes = (HU - U * Hu / u)[..., :-1].where(u != 0, 0)  # an envelope underflows in another well
     residuals = torch.cat([slopes, u * inside, Hu], 2) * torch.where(inside, 1, operator.wall_weight)
     columns = torch.stack([residuals, torch.cat([U, u], 2) * inside], 1)
     at_home = cloud.walkers.mixture.homes(batch.x) == torch.arange(len(net.wells), device=U.device)[:, None]

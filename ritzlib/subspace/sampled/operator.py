@@ -72,6 +72,8 @@ class Operator:
         self.open = _open_sides(problem)
         self.least_gap = 0.2 * float(wells.quanta[0].min()) / self.unit  # so that noise cannot blow up a Newton step
         self.wall_weight = (4 / np.linalg.eigvalsh(self.A)[0]) ** 0.25  # with it, a flux costs the energy of a residual
+        self.lowest_met = center.repeat(2, 1).to(generator.device)  # of all points, those of least V and −log ρ
+        self._lowest_values = torch.full_like(self.lowest_met[:, 0], math.inf)
         self._metrics: dict[bytes, Metric] = {}
 
     def metric(self, well: WellNetwork) -> Metric:
@@ -88,7 +90,8 @@ class Operator:
         if problem.density.function is None:
             return log_cutoff
         log_density = problem.log_density(problem.wrapped(x)) - self.log_density_there
-        return (log_cutoff + log_density / 2).nan_to_num(-math.inf, -math.inf, -math.inf)
+        log_measure = log_cutoff + log_density / 2
+        return log_measure.where(log_measure.isfinite(), -math.inf)  # a formula may overflow far from the wells
 
     def batch(self, x: Tensor, log_weights: Tensor) -> Batch:
         """For points (n, d) in the domain, with which Σ weight · f(x) estimates ∫f."""
@@ -106,6 +109,7 @@ class Operator:
         grad_log_cutoff, laplacian_over_cutoff = self.domain.cutoff_derivatives(x, self.problem.dirichlet, self.A)
         log_density, log_A = self._logs(x)
         V = (self.potential(x) * (-log_density).exp().clamp(max=1e300) - self.zero) / self.unit
+        self._note_lowest(x, torch.stack([V, -log_density]))
         a = (log_A - log_density - self.log_a_there).exp()
         grad_log_A = self._grad_log_diffusion(x)
         on_value = V - a * (laplacian_over_cutoff + (grad_log_A @ like(self.A, x) * grad_log_cutoff).sum(1))
@@ -113,6 +117,11 @@ class Operator:
         log_scale = self.domain.log_cutoff(x, self.problem.dirichlet)
         log_scale = log_scale + (log_density - self.log_density_there + log_weights) / 2
         return Batch(x, len(x), Action(log_scale, on_value, drift, a), log_weights, V, grad_log_cutoff.T)
+
+    def _note_lowest(self, x: Tensor, values: Tensor) -> None:
+        """For each row of `values` (2, n), keep the point at which it is lower than ever before."""
+        self._lowest_values, indices = torch.cat([self._lowest_values[:, None], values], 1).min(1)
+        self.lowest_met = torch.where(indices[:, None] > 0, x.detach()[indices - 1], self.lowest_met)
 
     def _on_walls(self, x: Tensor, log_weights: Tensor) -> Batch:
         """The feet of the points on a side each. Any density κ of the depth turns ∫ f dS into ∫ f(foot) κ(depth) dx.
@@ -163,7 +172,7 @@ class Operator:
         ahead, behind = (
             self.problem.log_diffusion((x + way).flatten(0, 1)).view(-1, len(x)) for way in (steps, -steps)
         )
-        return ((ahead - behind).T / (2 * STEP)).nan_to_num(0, 0, 0) @ like(np.linalg.inv(self.axes).T, x)
+        return (ahead - behind).T / (2 * STEP) @ like(np.linalg.inv(self.axes).T, x)
 
     def input_jets(self, net: MixtureModes, x: Tensor) -> list[Inputs]:
         """What each well's network reads at the points."""

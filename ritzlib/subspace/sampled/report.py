@@ -9,17 +9,18 @@ from torch import Tensor
 from ritzlib.numerics.tensors import like
 from ritzlib.result.modes import signs
 from ritzlib.subspace.estimate import Estimate, Units
+from ritzlib.subspace.locate.landscape import HUGE
 from ritzlib.subspace.locate.wells import MOST_WELLS
 from ritzlib.subspace.sampled.cloud import Cloud
 from ritzlib.subspace.sampled.features import DEGREES, lowest_quanta
 from ritzlib.subspace.sampled.network import KEPT_WALKERS
 
-EMPTY = 1e-4  # of the greatest density at any minimum
+EMPTY = 1e-4  # of the greatest mass in any well
 STEP = 0.03  # of a second difference, in widths of the well; a shorter one would show float32's rounding
 
 
 @torch.no_grad()
-def finish(cloud: Cloud, estimate: Estimate, k: int, points: int) -> tuple[Estimate, Units]:
+def finish(cloud: Cloud, estimate: Estimate, k: int, points: int, has_tol: bool) -> tuple[Estimate, Units]:
     """Make the network ready to be evaluated anywhere. Its norm takes at most this many `points`."""
     operator, net, walkers = cloud.operator, cloud.net, cloud.walkers
     rounds = int(np.clip(points // len(walkers.x), 2, 64))
@@ -35,25 +36,33 @@ def finish(cloud: Cloud, estimate: Estimate, k: int, points: int) -> tuple[Estim
     weights = (operator.log_measure(x) - cloud.log_density(x)).softmax(0)
     net.mixing *= signs((2 * x - lower - upper) / (upper - lower), weights, u)
 
-    estimate.doubts += _empty_wells(cloud) + _too_many_nodes(cloud, k) + _jumps(cloud) + _free_particles(cloud, k)
-    estimate.advice = _advice(cloud)
+    estimate.doubts += _empty_wells(cloud, estimate.values[k - 1])
+    estimate.doubts += _too_many_nodes(cloud, k) + _jumps(cloud) + _free_particles(cloud, k)
+    estimate.advice = _advice(cloud, has_tol)
     wells = operator.wells
     return estimate, Units(operator.unit, wells.threshold, wells.reach < math.inf, log_mass, operator.log_factor)
 
 
-def _empty_wells(cloud: Cloud) -> list[str]:
-    """Where wells share an envelope, one may have been given up. No residual shows a mode that is missing."""
-    minima = cloud.operator.wells.minima
-    if len(minima) <= MOST_WELLS:
+def _empty_wells(cloud: Cloud, highest: float) -> list[str]:
+    """Whether no mode lives in a well that should hold one below the `highest` value. No residual shows that.
+
+    A Gaussian's energy is an upper bound. If it is far less than a zero-point energy above V, the well is one of the
+    weight, and its true level is V. Where wells share an envelope, any may have been given up.
+    """
+    operator, wells = cloud.operator, cloud.operator.wells
+    V = operator.problem.per_density(torch.from_numpy(wells.minima.centers), checked=False)[0]
+    levels = np.where(abs(wells.levels - V) < wells.quanta.max(1) / 8, V, wells.levels)
+    is_low = (levels < operator.unit * highest) | (len(levels) > MOST_WELLS)
+    x = like(wells.minima.points(np.random.default_rng(0).normal(size=(64, operator.domain.dim))), cloud.walkers.x)
+    log_volumes = like(np.log(wells.minima.widths).sum(1), x)
+    log_masses = (cloud.log_density(x.flatten(0, 1)) / cloud.power).view(len(x), -1).logsumexp(1) + log_volumes
+    is_empty = is_low & (log_masses < log_masses.max() + math.log(EMPTY)).cpu().numpy()
+    if not is_empty.any():
         return []
-    x = like(minima.points(np.random.default_rng(0).normal(size=(64, minima.widths.shape[1]))), cloud.walkers.x)
-    presence = (cloud.log_density(x.flatten(0, 1)) / cloud.power).view(len(x), -1).logsumexp(1)
-    if presence.min() > presence.max() + math.log(EMPTY):
-        return []
-    where = minima.centers[int(presence.argmin())].round(3).tolist()
+    where = wells.minima.centers[is_empty.argmax()].tolist()
     return [
-        f"the potential has more than {MOST_WELLS} low wells that barriers keep apart, and a mode may be missing: none "
-        f"was found near x = {where}"
+        f"a mode may be missing: of the {len(levels)} low wells that barriers keep apart, none was found in the one "
+        f"near x = [{', '.join(f'{coordinate:.4g}' for coordinate in where)}]"
     ]
 
 
@@ -97,7 +106,7 @@ def _free_particles(cloud: Cloud, k: int) -> list[str]:
         return net.functions(points, log_scale) @ net.mixing[:, :k]
 
     u = modes(x)
-    energies = attraction.nan_to_num(-1e100, 1e100, -1e100) / problem.density(x) @ u.square()
+    energies = attraction.fmax(like(-HUGE, x)) / problem.density(x) @ u.square()
     for axis in range(int(bodies[0].sum())):
         along = outermost * (outermost.cumsum(1) == axis + 1)
         step = STEP * along @ like(np.linalg.cholesky(operator.A).T, x)
@@ -109,11 +118,12 @@ def _free_particles(cloud: Cloud, k: int) -> list[str]:
     return [f"the potential binds only {bound} of the k = {k} states, or too weakly to tell: a particle seems free"]
 
 
-def _advice(cloud: Cloud) -> str:
+def _advice(cloud: Cloud, has_tol: bool) -> str:
     """What would make the error smaller."""
     operator = cloud.operator
     w = operator.problem.potential(operator.problem.wrapped(cloud.walkers.x))
     low, middle = w.quantile(like([0.1, 0.5], w))
     if w.min() < middle - 5 * (middle - low) and not operator.domain.invariants(cloud.walkers.x).numel():
         return "the potential seems singular: if that is where particles meet, state the problem on rl.Particles"
-    return "give a tol, raise steps, or go on with start=result"
+    more_work = "raise steps and evaluation_points, or go on with start=result, which does about four times the work"
+    return more_work if has_tol else f"give a tol, or {more_work}"

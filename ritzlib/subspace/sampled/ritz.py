@@ -11,14 +11,17 @@ from ritzlib.numerics.forms import rayleigh_ritz
 TURNS = 5  # each divides the share of a poor function in a good one by about the root of the number of points
 
 
-def schur_pairs(K: Tensor, M: Tensor, turns: int = TURNS, cut: float = 1e-10) -> tuple[Tensor, Tensor]:
+def schur_pairs(K: Tensor, M: Tensor, turns: int = TURNS, at_least: int = 0) -> tuple[Tensor, Tensor]:
     """Values (m,) and vectors C (n, m) with CᵀMC = 1, for which CᵀKC is nearly upper triangular.
 
     Each of the `turns` diagonalises the lower triangle, in which two functions couple through the lower one's residual.
-    Combinations with less relative mass than `cut` are left out.
+    Nearly dependent combinations are left out. Raises `FloatingPointError` unless `at_least` so many remain.
     """
-    K, M = K.nan_to_num(0, 0, 0), M.nan_to_num(0, 0, 0)
-    values, C = rayleigh_ritz(K, M, cut)
+    if not (K + M).isfinite().all():
+        raise FloatingPointError("the functions or their derivatives overflow, or are NaN")
+    values, C = rayleigh_ritz(K, M)
+    if len(values) < at_least:
+        raise FloatingPointError(f"the functions span only {len(values)} of k = {at_least} modes")
     for _ in range(turns):
         values, turn = torch.linalg.eigh(C.T @ K @ C, UPLO="L")
         C = C @ turn

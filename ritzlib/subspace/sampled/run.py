@@ -16,11 +16,13 @@ from ritzlib.numerics.control import Control
 from ritzlib.numerics.forms import spectrum_scale
 from ritzlib.problem import Problem
 from ritzlib.result import Modes
+from ritzlib.result.origin import RunIdentity
 from ritzlib.subspace.estimate import Estimate, Units
-from ritzlib.subspace.locate.wells import Wells, find_wells
+from ritzlib.subspace.locate.wells import Wells, find_wells, leads_to_new_well
 from ritzlib.subspace.sampled import checkpoint, start
 from ritzlib.subspace.sampled.bars import GROUPS, assess
 from ritzlib.subspace.sampled.cloud import BATCHES, Cloud, tempering
+from ritzlib.subspace.sampled.confirm import contradictions
 from ritzlib.subspace.sampled.ground import ground_states
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.operator import Operator
@@ -29,6 +31,7 @@ from ritzlib.subspace.sampled.training import FIRST_STEPS, Trainer
 
 WIDTH, MOST_WIDTH = 64, 256
 POINTS_FOR_A_MODE = 12  # at least, in a batch
+MOST_SEARCHES = 3
 LOOK_EVERY = 100  # steps; and once at the start, which may be good enough
 
 
@@ -40,6 +43,7 @@ class Stage:
     width: int
     points: int
     evaluation_points: int
+    brief: bool = False  # whether an estimate may end once it meets the target; a scan over a parameter wants speed
 
     def larger(self) -> "Stage":
         """About four times the work."""
@@ -52,22 +56,42 @@ class Run:
 
     def __init__(self, problem: Problem, k: int, method: Any, target: float, control: Control) -> None:
         self.k, self.method, self.target, self.control = k, method, target, control
-        self.identity = checkpoint.identity(problem, k, method, control)
-        self.wells = find_wells(problem, k + 2, method.normal_modes)
-        self.operator = Operator(problem, self.wells, control.generator)
-        self.power = tempering(problem.domain.dim) if method.adaptive else 1.0
-        self.log: list[Tensor] = []  # the step, and typical Ritz values and squared residuals before it
+        self.identity = RunIdentity(problem, k, method, control)
+        self.problem, self.power = problem, tempering(problem.domain.dim) if method.adaptive else 1.0
 
-    def solve(self, earlier: Modes | None) -> tuple[Estimate, Units]:
+    def solve(self, earlier: Modes | None, goes_on: bool) -> tuple[Estimate, Units]:
+        """Search, train and estimate. If the walkers have met a well that the search missed, begin again with it.
+
+        `earlier` are the modes to start from. It `goes_on` with them if they were trained on this same problem.
+        """
         # glibc keeps freed blocks up to the largest size that it has seen. This saves a page fault for each 4 kB used.
         torch.empty(31 * 2**20, dtype=torch.uint8)
-        warm = earlier if isinstance(earlier, MixtureModes) and self._suits(earlier) else None
-        stages, cloud = self._stages(warm), None
         saved = self.control.restore(self.identity) if self.control.checkpoint else {}
+        self.hints: list[list[float]] = saved.get("hints", [])
+        for _ in range(MOST_SEARCHES):
+            self.wells = find_wells(self.problem, self.k + 2, self.method.normal_modes, self.hints)
+            self.operator = Operator(self.problem, self.wells, self.control.generator)
+            estimate, units = self._solve_in_wells(earlier, goes_on, saved)
+            met, saved = self.operator.lowest_met.cpu().numpy(), {}
+            if self.control.interrupted or not leads_to_new_well(self.problem, self.wells, self.k + 2, met):
+                return estimate, units
+            self.hints += met.tolist()
+        estimate.doubts.append("a mode may be missing: training keeps meeting wells that the search has not found")
+        return estimate, units
+
+    def _solve_in_wells(self, earlier: Modes | None, goes_on: bool, saved: dict[str, Any]) -> tuple[Estimate, Units]:
+        warm = earlier if isinstance(earlier, MixtureModes) and self._suits(earlier) else None
+        stages, cloud = self._stages(warm, goes_on), None
+        self.log: list[Tensor] = []  # the step, and typical Ritz values and squared residuals before it
         for index in range(saved.get("stage", 0), len(stages)):
             self.stage = stages[index]
             cloud = checkpoint.cloud_of(saved, self.operator, self.power) if saved else self._cloud(cloud, warm)
-            estimate, saved = self._train(cloud, index, saved), {}
+            try:
+                estimate, saved = self._train(cloud, index, saved), {}
+            except FloatingPointError as cause:
+                unknown = np.full(len(cloud.net.mixing), np.nan)
+                estimate = Estimate(cloud.net, unknown, {"window": unknown}, unknown)
+                estimate.doubts.append(f"training broke down: {cause}")
             if self.control.interrupted or estimate.doubts or estimate.meets(self.k, self.target):
                 break
         assert cloud is not None
@@ -76,7 +100,7 @@ class Run:
         estimate.history = self._history()
         if earlier is not None and warm is None:
             estimate.notes.append("start has other wells, fewer modes or release 0.1.0's network; training began anew")
-        return finish(cloud, estimate, self.k, self.stage.evaluation_points)
+        return finish(cloud, estimate, self.k, self.stage.evaluation_points, self.method.tol is not None)
 
     def _suits(self, earlier: MixtureModes) -> bool:
         """Whether an earlier network has all the modes that may now be wanted. Training would not find another well."""
@@ -84,17 +108,18 @@ class Run:
         built_for = Wells.from_lists(earlier.config["searched"])
         return whole and self.k <= earlier.config["k"] and built_for.cover(self.wells)
 
-    def _stages(self, warm: MixtureModes | None) -> list[Stage]:
-        """One stage. A `tol` adds a larger one, and a warm start goes straight to it, unless `steps` is given."""
+    def _stages(self, warm: MixtureModes | None, goes_on: bool) -> list[Stage]:
+        """One stage. A `tol` adds a larger one, and a run that `goes_on` has that alone, unless `steps` is given."""
         method, dim = self.method, self.operator.domain.dim
         for_one_well = np.clip(2.4e6 / (dim * (50 + max(self.k, dim))), 1000, 5000)  # steps, in a minute or two
         steps = int(round(for_one_well / max(1, len(self.wells.envelopes) / 2), -2))
         points = max(method.points, POINTS_FOR_A_MODE * self.k)
         points = 2 * GROUPS * math.ceil(points / (2 * GROUPS))
         first = Stage(steps, warm.config["width"] if warm else WIDTH, points, method.evaluation_points)
+        first = replace(first, brief=warm is not None and not goes_on)
         if method.steps is not None:
             stages = [replace(first, steps=method.steps)]
-        elif warm:
+        elif warm and goes_on:
             stages = [first.larger()]
         else:
             stages = [first] if method.tol is None else [first, first.larger()]
@@ -121,7 +146,8 @@ class Run:
     def _train(self, cloud: Cloud, index: int, saved: dict[str, Any]) -> Estimate:
         """Train until the stage ends, or until an estimate meets the target."""
         control, stage, trainer = self.control, self.stage, Trainer(cloud, self.k, self.method)
-        recent, next_look = [], 0
+        recent, last_steps, next_look = [], torch.zeros(0, 2, self.k), 0
+        points = stage.evaluation_points
         if saved:
             self.log = checkpoint.resume(saved, trainer)
         with control.stoppable():
@@ -129,19 +155,26 @@ class Run:
                 recent.append(trainer.step(step, stage.steps))
                 control.report(lambda: self.operator.zero + self.operator.unit * recent[-1][0])
                 if control.checkpoint_due():
-                    control.save(self.identity, checkpoint.state_of(trainer, index, step + 1, self.log))
+                    state = checkpoint.state_of(trainer, index, step + 1, self.log)
+                    control.save(self.identity, state | {"hints": self.hints})
                 if (step + 1) % LOOK_EVERY and step + 1 not in (FIRST_STEPS, stage.steps):
                     continue
-                typical = torch.stack(recent).nanmedian(0).values.cpu()
+                last_steps = torch.stack(recent)
+                typical = last_steps.median(0).values.cpu()
                 self.log.append(torch.cat([torch.full_like(typical[:1], len(recent)), typical]))
                 recent.clear()
                 if next_look <= step < stage.steps - 1 and self._is_promising(*typical.numpy()):
-                    estimate = assess(cloud, self.k, stage.evaluation_points, self.target, final=False)
+                    estimate = assess(cloud, self.k, points, self.target, final=False, brief=stage.brief)
                     if estimate.meets(self.k, self.target):
-                        return estimate
+                        return self._checked(cloud, estimate, last_steps)
                     next_look = step + stage.steps // 4
-        points = 2**14 if control.interrupted else stage.evaluation_points
-        return assess(cloud, self.k, points, self.target, final=True)
+        points = 2**14 if control.interrupted else points
+        return self._checked(cloud, assess(cloud, self.k, points, self.target, final=True), last_steps)
+
+    def _checked(self, cloud: Cloud, estimate: Estimate, last_steps: Tensor) -> Estimate:
+        """With a doubt for each independent value that contradicts it. `last_steps` holds what `Trainer.step` gave."""
+        estimate.doubts += contradictions(cloud, estimate, self.k, last_steps[:, 0])
+        return estimate
 
     def _is_promising(self, values: np.ndarray, squares: np.ndarray) -> bool:
         """Whether residuals of this size could meet the target, which it takes seconds to find out."""

@@ -31,9 +31,9 @@ class Ritz(NamedTuple):
     residuals: Tensor
 
     @classmethod
-    def of(cls, applied: Applied, K: Tensor, M: Tensor) -> "Ritz":
+    def of(cls, applied: Applied, K: Tensor, M: Tensor, at_least: int = 0) -> "Ritz":
         """Inside, a residual is Hu less its part in the span. On a wall it is n·A∇u + αu."""
-        _, C = schur_pairs(K, M)
+        _, C = schur_pairs(K, M, at_least=at_least)
         within, residuals = C.T @ K @ C, applied.HU @ C
         residuals[: applied.inside] -= applied.U[: applied.inside] @ (C @ within)
         return cls(within.diagonal(), C, residuals)
@@ -62,12 +62,13 @@ class Trainer:
         self.net.zero_grad()
         loss.backward()
         found = torch.stack([ritz.values, ritz.residuals.square().sum(0)])[:, : self.k]
-        found = torch.nn.functional.pad(found, (0, self.k - found.shape[1]), value=math.nan)
-        squares = found[1].nan_to_num(1).clamp(1e-20, 1e4)
+        squares = found[1].clamp(1e-20, 1e4)
         self.cloud.remember(squares)
         self.optimizer.param_groups[0]["lr"] = self._learning_rate(step, steps, squares)
         self._bounded_step(batch, inputs, applied, ritz.vectors)
         self.cloud.follow(ritz.vectors, self.k, applied, batch)
+        # The loss ignores a common factor, which would therefore drift until float32 overflows.
+        self.cloud.rescale(applied.U[: batch.inside].square().sum(0).mean().rsqrt())
         return found
 
     @torch.no_grad()
@@ -76,7 +77,9 @@ class Trainer:
         before = [weights.clone() for weights in self.net.parameters()]
         self.optimizer.step()
         moved = (self._values(batch, inputs).T - applied.U)[: batch.inside] @ C
-        longest = max(moved.norm(dim=0).nan_to_num(math.inf).tolist(), default=0)
+        longest = float(moved.norm(dim=0).max())
+        if not math.isfinite(longest):
+            raise FloatingPointError("a step made the network overflow; lower learning_rate")
         if longest > LONGEST_MOVE:
             for weights, old in zip(self.net.parameters(), before):
                 weights.lerp_(old, 1 - LONGEST_MOVE / longest)
@@ -106,7 +109,7 @@ class Trainer:
     def _residual_loss(self, batch: Batch, inputs: list[Inputs]) -> tuple[Tensor, Applied, Ritz]:
         with torch.no_grad():
             applied = Applied(*self.operator.act(self.net, inputs, batch.action), batch.inside)
-            ritz = Ritz.of(applied, *applied.matrices())
+            ritz = Ritz.of(applied, *applied.matrices(), self.k)
             # One point near a pole would otherwise steer the step. The final estimate clips nothing.
             limits = CLIP * ritz.residuals.square().mean(0).sqrt()
             slopes = 2 * ritz.residuals.clamp(-limits, limits) @ (ritz.vectors * self.weights[: len(limits)]).T
@@ -118,5 +121,5 @@ class Trainer:
         with torch.no_grad():
             applied = self.operator.apply(self.net, batch)
             values, C = schur_pairs(K, M, turns=0)
-            ritz = Ritz.of(applied, *applied.matrices())
+            ritz = Ritz.of(applied, *applied.matrices(), self.k)
         return self.weights[: len(values)] @ (C * (K @ C - M @ C * values)).sum(0), applied, ritz

@@ -103,7 +103,7 @@ def _measure(misses: Misses, mode: Mode, filled: np.ndarray, spread: float) -> _
     w, A, density, (V, _, log_density) = discrete.potential, discrete.diffusion, discrete.density, discrete.coefficients
     gains, residuals = indicators.approximation(discrete, mode)
     return _Measured(
-        gains,
+        list(map(np.add, gains, indicators.flattening(discrete, mode, misses.true_density))),
         misses.energies(mode),
         residuals,
         indicators.tails(discrete, mode, spread, misses.true_density),

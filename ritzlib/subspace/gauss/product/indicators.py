@@ -5,9 +5,10 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from ritzlib.subspace.gauss.product.axis import along, gauss, on_axis
-from ritzlib.subspace.gauss.product.coefficients import at_nodes, by_cell
+from ritzlib.subspace.gauss.product.coefficients import LOG_RANGE, at_nodes, by_cell
 from ritzlib.subspace.gauss.product.discrete import Discrete
 from ritzlib.subspace.gauss.product.forms import evaluate, kinds, testing, transform
 
@@ -103,6 +104,26 @@ def _divergence(discrete: Discrete, flux: np.ndarray, i: int) -> np.ndarray:
     if log_density.ndim:
         slope += along(derivative, log_density, i) * flux
     return discrete.density * slope
+
+
+def flattening(discrete: Discrete, mode: Mode, density: np.ndarray) -> list[np.ndarray]:
+    """For each axis, a table (cells, m) of what modes lose where the rule has flattened the true `density`.
+
+    The rule raises the light end of such a cell by orders of magnitude. To a mode from that side it is then a Dirichlet
+    wall, and the mode leaves no residual behind it. In truth the mode enters by about h/`LOG_RANGE`, which is worth
+    that depth times the kinetic energy density beside the wall.
+    """
+    raised, tables = 1 - density / discrete.density, []
+    for i, (axis, slope) in enumerate(zip(discrete.axes, mode.slopes)):
+        if not raised.any():
+            tables.append(np.zeros((axis.cells, len(slope))))
+            continue
+        kinetic = discrete.coefficients.a * density * discrete.matrix[i, i] * slope**2
+        beside = ndimage.maximum_filter1d(kinetic, 3, 1 + i, mode="wrap" if axis.periodic else "nearest")
+        across = discrete.weights / on_axis(axis.weights, i, discrete.dim)
+        by_node = by_slab(raised * beside * across, i, len(axis.nodes)).reshape(axis.cells, axis.order, -1)
+        tables.append(by_node[:, [0, -1]].max(1) * axis.widths[:, None] / LOG_RANGE)
+    return tables
 
 
 def tails(discrete: Discrete, mode: Mode, spread: float, density: np.ndarray) -> np.ndarray:

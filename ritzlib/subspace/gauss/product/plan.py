@@ -14,7 +14,6 @@ from ritzlib.subspace.gauss.product import dips, report
 from ritzlib.subspace.gauss.product.assessment import Assessment
 from ritzlib.subspace.gauss.product.mesh import Mesh
 from ritzlib.subspace.gauss.product.scan import Misses
-from ritzlib.subspace.locate.outside import Outside
 
 FOR_CELLS, FOR_ITERATION, FOR_AN_END = 1 / 2, 1 / 4, 1 / 8
 OWN_SIZE = 100  # an eigenvalue far below the scale aims at this many `tol` of its own energy
@@ -46,9 +45,7 @@ class Plan(NamedTuple):
         return [[rank > least for rank in self.ranks] for least in ranks[ranks <= URGENT]]
 
 
-def make_plan(
-    mesh: Mesh, outside: Outside, goal: Goal, estimate: Estimate, found: Assessment, misses: Misses, falls: np.ndarray
-) -> Plan:
+def make_plan(mesh: Mesh, goal: Goal, estimate: Estimate, found: Assessment, misses: Misses, falls: np.ndarray) -> Plan:
     """Split where the modes need it, where the scan finds a feature, and where a mode could hide.
 
     `falls` (m,) is how far each value has fallen since the last round.
@@ -64,8 +61,8 @@ def make_plan(
     is_bound = values < mesh.threshold
     may_be_wanted = (np.arange(goal.count) < k) | (falls > allowed)  # a spare mode that has settled is in a continuum
     ends = _ends_in_a_tail(found, allowed, is_bound & may_be_wanted)
-    hidden = _well_outside(mesh, outside, misses, values, misses.level)
-    beyond = _well_outside(mesh, outside, misses, values, min(values[-1], mesh.threshold), valleys=not is_bound[k - 1])
+    hidden = _well_outside(mesh, misses, values, misses.level)
+    beyond = _well_outside(mesh, misses, values, min(values[-1], mesh.threshold))
     beyond = hidden if beyond is None else beyond
     if beyond is not None:
         ends |= np.stack([beyond < mesh.ends[:, 0], beyond > mesh.ends[:, 1]], 1)
@@ -79,12 +76,10 @@ def make_plan(
     return Plan(allowed, ranks, through, ends, beyond, hidden, is_coarse)
 
 
-def _well_outside(
-    mesh: Mesh, outside: Outside, misses: Misses, values: np.ndarray, level: float, valleys: bool = False
-) -> np.ndarray | None:
+def _well_outside(mesh: Mesh, misses: Misses, values: np.ndarray, level: float) -> np.ndarray | None:
     """A point (d,) beyond the mesh at which a mode below this `level` could live, if there is one."""
     attraction = misses.discrete.attractions.max()
-    return outside.lowest_below(level + attraction - CLEARLY * np.ptp(values), mesh.ends, valleys)
+    return mesh.standard.dip_outside(mesh.ends, level + attraction - CLEARLY * np.ptp(values))
 
 
 def _allowed_errors(estimate: Estimate, found: Assessment, goal: Goal, threshold: float) -> np.ndarray:

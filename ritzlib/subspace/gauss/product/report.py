@@ -12,6 +12,7 @@ from ritzlib.subspace.gauss.product.modes import ProductModes
 from ritzlib.subspace.gauss.product.scan import Misses
 
 SIGNIFICANT = 1e-6  # of a mode's largest √ρ·u. Where √ρ is far smaller, the solve does not fix u itself
+GRADED = 1 / 50  # of an axis; only a singularity draws so small a cell and still leaves the largest error in it
 ELEMENTS = "finite elements on a mesh that follows it are the right tool"
 
 
@@ -83,10 +84,16 @@ def advice(part: str, discrete: Discrete, found: Assessment, k: int, obstacle: s
         return "the modes reach farther than the solver looks; state the problem in a box that holds them"
     if not obstacle:
         return "the modes are singular at a point, beyond what floats resolve; change the variable to make them milder"
-    return (
-        f"the modes vary faster than {discrete.size} functions can follow, and {obstacle}. Fewer modes need fewer "
-        f"cells. At a corner, an interface or a singularity, {ELEMENTS}"
-    )
+    cause = f"the modes vary faster than {discrete.size} functions can follow, and {obstacle}"
+    if _share_of_worst_cell(discrete, found, k) < GRADED:
+        return f"{cause}. The error lies in very small cells: at a corner, an interface or a singularity, {ELEMENTS}"
+    return f"{cause}. They have too many waves or lie too far apart: ask for fewer modes, or give a looser tol"
+
+
+def _share_of_worst_cell(discrete: Discrete, found: Assessment, k: int) -> float:
+    """The width of the cell with the largest approximation error, over the length of its axis."""
+    errors = np.concatenate(found.gains)[:, :k].max(1)
+    return np.concatenate([axis.widths / axis.widths.sum() for axis in discrete.axes])[errors.argmax()]
 
 
 def quotients(discrete: Discrete, given: torch.nn.Module, k: int) -> np.ndarray:

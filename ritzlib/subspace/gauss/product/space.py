@@ -14,7 +14,6 @@ from ritzlib.subspace.gauss.product.forms import transform
 from ritzlib.subspace.gauss.product.mesh import Mesh
 from ritzlib.subspace.gauss.product.plan import FOR_ITERATION, Plan, make_plan
 from ritzlib.subspace.gauss.product.scan import Misses
-from ritzlib.subspace.locate.outside import Outside
 from ritzlib.subspace.locate.window import Standard
 
 # These keep a solve within 2 GB, and a factorisation within the time that Ctrl-C may take.
@@ -45,12 +44,11 @@ class ProductSpace:
     mesh: Mesh
     goal: Goal
     width: int
-    outside: Outside
     earlier: ProductEstimate | None = None
 
     @classmethod
     def first(cls, standard: Standard, goal: Goal, width: int) -> "ProductSpace":
-        return cls(Mesh.coarsest(standard, 2 * (goal.count + guards(goal.count))), goal, width, Outside(standard))
+        return cls(Mesh.coarsest(standard, 2 * (goal.count + guards(goal.count))), goal, width)
 
     @property
     def size(self) -> int:
@@ -67,7 +65,7 @@ class ProductSpace:
         found, functions = found.reordered(order), pairs.functions[order]
         plain = Estimate(report.modes(discrete, functions), found.values, found.parts, found.residuals, misses.points)
         falls = (np.inf if self.earlier is None else self.earlier.values) - found.values
-        plan = make_plan(self.mesh, self.outside, self.goal, plain, found, misses, falls)
+        plan = make_plan(self.mesh, self.goal, plain, found, misses, falls)
         work = before - budget.left
         estimate = ProductEstimate(**vars(plain), discrete=discrete, functions=functions, plan=plan, work=work)
         self._explain(estimate, found, budget)

@@ -77,7 +77,7 @@ def _roughness(
     V, a, log_density = sample(problem, [t if i == axis else y[None] for i, y in enumerate(origin)], checked=False)
     with np.errstate(all="ignore"):
         values = np.stack([np.broadcast_to(f.ravel(), samples) for f in (V, np.log(a), log_density)])
-    values = np.nan_to_num(values).clip(-1e250, 1e250)
+    values = np.fmin(values, 1e250).clip(-1e250)  # where a formula overflows, it shows as a jump
     steps = abs(np.diff(values))
     slopes = np.minimum(steps[:, :-3], steps[:, 3:]) / spacing  # beside a jump, not across it
     noise = max(EPSILON, *(coefficient.rounding for coefficient in problem.original.given))
