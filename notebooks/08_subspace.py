@@ -150,8 +150,12 @@ for d, power, share in zip(dims, tau, predicted):
 # It is finite at a pole, averages over ripples, and includes the zero-point energy. For $w = \omega^2x^2$ it is least at
 # $1/\sigma^2 = 2\omega$, the spacing of the levels. So $1/\sigma_i^2$ estimates the *quantum* of each axis.
 #
-# Gaussians from many starts roll downhill in $E$, and a barrier keeps them off the walls. Where one comes to rest is a
-# well. Two that only a low barrier parts are merged. If each well were an oscillator, its $E$ and its quanta would give
+# Gaussians roll downhill in $E$, and a barrier keeps them off the walls. Where one comes to rest is a well. The first
+# starts at the domain's centre, and one more in each piece of a `Region`. Then we scan $w$ along random rays from each new
+# well. A dip on a ray lies beyond a hill, so further Gaussians start there, and at random points.
+# [Notebook 10](10_your_own_problem.ipynb#How-far-the-search-for-wells-looks) says how far and how finely this looks.
+#
+# Two wells that only a low barrier parts are merged. If each well were an oscillator, its $E$ and its quanta would give
 # a ladder of levels; we keep the wells that lie at most a quantum above the highest rung that we need. Unless the domain
 # is a box, the axes are turned to the normal modes of the lowest well. That well also sets the units of length and energy.
 #
@@ -190,6 +194,7 @@ for d, power, share in zip(dims, tau, predicted):
 #    the spare values. The optimiser is SOAP, as in [notebook 2](02_training.ipynb), with steps that shrink with the residual.
 #    A step's noise could spoil a good start. So the learning rate begins small, and grows only while the residuals stay
 #    near the start's or below. No step may move a normalised mode by more than 0.03, so that the walkers keep up.
+#    The loss ignores a factor common to all $u_j$, so after each step we scale them back to a norm near one.
 #
 # Training ends early once the error bars meet the target, by default $2 \cdot 10^{-5}$ of the spectrum's scale. The first look
 # comes after ten steps. Where a problem separates, the linear start is often the answer already, and training adds nothing.
@@ -338,7 +343,11 @@ study.figure(fig, "subspace_and_paper", caption)
 # - **A potential that falls away** far from its well is held up there, and three times the energy that this adds is
 #   counted, as `window_error`. It is zero for every problem here.
 #
-# These are estimates and not proofs, so we test them on every run of this notebook. What counts is the converged runs,
+# The form $\int u\,Hu$ is no upper bound if the walkers miss a part of $u$. So each value is compared with two others: the
+# usual form on further points, and the last values of training. If it differs from either by more than its bar and six
+# of the other's standard deviations, the result is flagged.
+#
+# The bars are estimates and not proofs, so we test them on every run of this notebook. What counts is the converged runs,
 # whose values a user would believe. A flagged run has a large bar, which covers easily, so those stand apart.
 
 # %%
@@ -370,13 +379,14 @@ study.figure(
 )
 
 # %% [markdown]
-# ## A hundred random problems
+# ## Random problems
 #
-# The problems above are few, and we chose them. So `make sweep` draws 100 problems in 4 to 20 dimensions, from eighteen
-# families, with random coefficients, walls and units and with k up to 10. Half of them do not separate into
-# one-dimensional problems: lattices, coupled pairs, particles and regions. No reference uses the solver. To save time,
-# each run has only 1000 steps, on one core. An eigenvalue's *ratio* is its error over its bar, to which we add the
-# reference's own uncertainty. We mended the solver on some of these same problems. To draw others, run
+# The problems above are few, and we chose them. So `make sweep` draws problems in up to 20 dimensions, from 22 families,
+# with random coefficients, walls and units and with k up to about 10. About half do not separate into one-dimensional
+# problems: lattices, coupled pairs, particles, regions and far second wells. Some have wells many kT apart, or a region in
+# several pieces. No reference uses the solver. To save time, each run has only 1000 steps on one core, except on the
+# boxes with k near 10, where a slow drift would show. An eigenvalue's *ratio* is its error over its bar, to which we add
+# the reference's own uncertainty. We mended the solver on problems of these families. To draw others, run
 # `python -m ritzlib.testbed.sweep --high --steps 1000 --first 100 --output build/others.json`.
 
 # %%
@@ -447,7 +457,7 @@ study.claim(
     f"worst error is {swept['worst ratio']:.1f} times its bar; {swept['flagged']} more runs are flagged",
     "hold",
     swept["share covered"] >= 0.99 and swept["worst ratio"] <= 3 and not swept["crashed"],
-    section="A hundred random problems",
+    section="Random problems",
 )
 broken = {label for label, error in lost.items() if not np.isfinite(error)}
 study.check("no ablation breaks down", not broken)

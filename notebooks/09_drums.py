@@ -97,7 +97,8 @@ study.figure(
 # | a box, or the window: the share of its side | 1/75,000 | 1/300 | 1/40 |
 # | a polygon or a ball: the share of its length | | 1/200 | 1/30 |
 #
-# On the wall of a box it also meets a coat of 1/400,000 of the side. Outside the window, 131,072 points look for other wells, at a spacing that grows with the distance.
+# On the wall of a box it also meets a coat of 1/400,000 of the side. The window itself comes from the
+# [search for wells](10_your_own_problem.ipynb#How-far-the-search-for-wells-looks).
 #
 # ## Polygons and balls: sines
 #
@@ -233,10 +234,10 @@ plots.Table(
 # %% [markdown]
 # ## A thousand random problems
 #
-# A list shows only what its authors thought of. So `make sweep` draws 1,000 problems from twenty families, with random
+# A list shows only what its authors thought of. So `make sweep` draws 1,000 problems from 24 families, with random
 # coefficients, walls, shapes and units, and with k up to 200. No reference uses the solver. A run is *silently wrong* if
 # it says that it has converged and an eigenvalue lies outside its bar. Two solves run at a time, on one core each. We
-# mended the solver on these same problems, so the counts flatter it. To draw others, run
+# mended the solver on some of these same problems, so the counts flatter it. To draw others, run
 # `python -m ritzlib.testbed.sweep --first 1000 --output build/others.json`.
 
 # %%

@@ -184,8 +184,9 @@ study.figure(vibrations.plot_training(), "ring_training", "The course of the rin
 # `Region`, hand the problem back: `rl.load(path, problem=problem)`.
 #
 # To train further, pass a result as `start`: `rl.solve(ring, states, rl.Subspace(tol=1e-6), start=loaded)`. On sampled
-# points, a `tol` or a `start` allows a second, longer stage, with a wider network and a larger batch, unless you
-# set `steps`. A `start` with a smaller k, one whose wells have changed, or one from release 0.1.0, is trained anew. With
+# points, a `tol`, or a `start` from the same problem, allows a second, longer stage, with a wider network and a larger
+# batch, unless you set `steps`. A `start` from a nearby problem keeps the sizes, and stops as soon as its bars meet the aim.
+# A `start` with a smaller k, one whose wells have changed, or one from release 0.1.0, is trained anew. With
 # `checkpoint="ring.pt"` the solver saves its state as it trains, and the same call resumes from there. Ctrl-C returns the
 # result so far, flagged.
 
@@ -210,9 +211,9 @@ study.check("the loaded result has the same eigenfunctions", same, at_any_size=T
 # | Polygon | `rl.Polygon(vertices, holes=())`; side `i` runs from vertex `i` to the next | 200 vertices; many sharp corners, or a very thin shape, may end flagged |
 # | All of space | `rl.Space(dim)` | bound states only; sizes from 1e-15 to 1e15 |
 # | Region | `rl.Region(walls, lower, upper)`: the points of a finite box where all the functions `walls` are positive | smooth torch functions, one for each smooth piece of the boundary; Dirichlet walls only; the box must hold the region |
-# | Particles | `rl.Particles(n, dim=3, centers=())`, read as `x.reshape(-1, n, dim)`; see [notebook 13](13_atoms_and_lattices.ipynb) | distinguishable particles, so no exchange symmetry is imposed; cusps only where two meet, or at a centre |
+# | Particles | `rl.Particles(n, dim=3, centers=())`, read as `x.reshape(-1, n, dim)`; see [notebook 13](13_atoms_and_lattices.ipynb) | distinguishable particles, so no exchange symmetry is imposed; cusps only where two meet, or at a centre; n times the number of centres is at most 1000 |
 # | Coefficients | `rl.Problem(domain, potential=w, diffusion=A, density=ρ)` | real, with A and ρ positive; up to 3-D, boxes and `Space` resolve jumps across an axis |
-# | Relaxation rates | `rl.Langevin(domain, energy, kT)`; walls reflect | any dimension, but no `Region`; with Gauss rules, wells that differ by over 570 kT are flagged |
+# | Relaxation rates | `rl.Langevin(domain, energy, kT)`; walls reflect | any dimension, but no `Region`; with Gauss rules, wells that differ by over 570 kT are flagged; so is a rate whose bar is over half of it |
 # | Anisotropy | `diffusion` as d numbers or a d×d matrix | constant, symmetric, positive definite |
 # | Walls | `boundary="dirichlet"`, `"neumann"`, `"periodic"`, `rl.Robin(α)` for n·A∇u + αu = 0, or a dict of these by side | periodic on boxes only; sides left out are Dirichlet |
 # | Solve | `rl.solve(problem, k, method, seed, device, progress, checkpoint, start, callback)` | one seed gives one answer on one CPU, and not on a GPU |
@@ -236,9 +237,25 @@ study.check("the loaded result has the same eigenfunctions", same, at_any_size=T
 # than it integrates on, and flags what it finds and cannot resolve, such as a jump along a curve.
 # [Notebook 9](09_drums.ipynb#Boxes:-piecewise-polynomials) gives the narrowest feature that it is sure to see.
 #
-# On sampled points, the solver first looks for the wells that may hold a mode, and a small, distant one can escape that
-# search. Up to 24 wells get a network each. More than that share one network, and the result is flagged if one of them is
-# left empty.
+# ## How far the search for wells looks
+#
+# A mode in a well that the solver does not know leaves no trace in the others. So every solve by `Subspace` begins with one
+# search, which [notebook 8](08_subspace.ipynb#Wells-from-Gaussians) describes. No search of a black box is complete. A
+# *width* is the standard deviation of $u^2$ for a well's lowest state.
+#
+# - **How far.** From each well that may hold a mode, it looks out to 10,000 widths, or across a bounded domain. If the
+#   domain's centre leads to no well, it looks from there at all distances from 1e-15 to 1e15.
+# - **How finely.** It calls the coefficients at $2^{15+d}$ points, and at $2^{19}$ above four dimensions, shared among the
+#   wells that a round has found. Their spacing is about 0.03% of the distance in one dimension, 2% in two, 8% in three and
+#   14% in four. Where A or ρ varies on an unbounded domain or on sampled points, d + 1 calls go to each point.
+# - **What it finds.** One point at which the potential is lower than nearer in is enough, even in a faint tail. It follows
+#   the 32 lowest such basins in a round, for up to eight rounds. It also starts in each piece of a `Region` that 256 ascents
+#   reach, and from the lowest point that training meets. A `Langevin` well counts however high it lies.
+# - **What it misses.** A narrow well without tails, above four or five dimensions; and on `Space`, a first well that is
+#   narrow beside its distance from the origin, which is then reported as binding nothing.
+#
+# On sampled points, up to 24 wells get a network each, and more share one. If a low well ends up without a mode, the
+# result is flagged.
 #
 # ## Where users of other solvers were let down
 #

@@ -248,7 +248,8 @@ rl.solve(benchmark.problem, benchmark.k, Trace(steps=study.size(300, 5)), seed)
 # The result is a full one, with modes, plots and files. Its bars must hold for any functions, even ones that skip a
 # mode or ignore a wall, and no residual shows those faults. So a short run of `Subspace` is the referee. If it finds
 # $\lambda'$ with the bar $e'$, then $|\theta - \lambda| \le |\theta - \lambda'| + e'$, and that is the bar of your
-# value $\theta$. Functions with kinks, such as ReLU's, are noticed and integrated in the gradient form.
+# value $\theta$. Functions with kinks, such as ReLU's, are noticed and integrated in the gradient form. Modes that do not
+# vanish on a Dirichlet wall are flagged, even if their energy is right.
 #
 # ## The testbed
 #

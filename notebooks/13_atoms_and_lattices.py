@@ -217,7 +217,7 @@ plots.Table(["line", "Drake's f", "ours", "bar"], [["1¹S → 2¹P", published, 
 # on one core each. `ritzlib.compendium.inseparable` states them: a chain of six coupled rotors, hydrogen, an ellipse
 # given as a `Region`, and the 10-D double well of [notebook 14](14_slow_dynamics.ipynb), whose scale is its slow rate.
 # One more run on the ring has a `tol`, which buys a second stage with a wider network and more points.
-# We developed the solver on these problems; [notebook 8](08_subspace.ipynb#A-hundred-random-problems) has random ones.
+# We developed the solver on these problems; [notebook 8](08_subspace.ipynb#Random-problems) has random ones.
 
 # %%
 by_problem = {}

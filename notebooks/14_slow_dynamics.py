@@ -5,7 +5,7 @@
 #
 # A molecule that changes its shape rattles in one well of its energy for a long time, and then hops to another. A
 # simulation must wait for the hops. An eigenvalue problem gives their rate directly, and its mode tells which of the
-# many coordinates matters. We test the rate against Kramers' law in one dimension, and then hide the wells in ten.
+# many coordinates matters. We test the rate against Kramers' law in one dimension, and then hide the wells in ten, on a line and on a ring.
 
 # %% tags=["parameters"]
 profile = "standard"  # or "smoke" or "paper"
@@ -18,6 +18,7 @@ scheduler = ""  # a Dask scheduler's address
 # %% tags=["setup"]
 import matplotlib.pyplot as plt
 import numpy as np
+import torch
 
 import ritzlib as rl
 from ritzlib.compendium import inseparable, plots
@@ -132,8 +133,8 @@ study.figure(fig, "kramers_law", "The slow rate of a double well, and its ratio 
 # %% [markdown]
 # Why only low barriers in ten dimensions? Above three, the integrals are means over sampled points, and their error is
 # *absolute*: it is set by the fast rates within the wells, and does not shrink with $e^{-b}$. A rate far below the
-# wells' own is lost in that error, and the result is then flagged. Only up to three dimensions does a tiny rate get a
-# bar of its own size.
+# wells' own is lost in that error, and the result is flagged once a rate's bar is over half of the rate. Only up to
+# three dimensions does a tiny rate get a bar of its own size.
 #
 # ## The slow mode is a reaction coordinate
 #
@@ -172,12 +173,42 @@ caption = "The slow mode at sampled points, against a given coordinate and the h
 study.figure(fig, "reaction_coordinate", caption)
 
 # %% [markdown]
+# ## Three wells on a ring
+#
+# Here the path between the wells is curved. Let $r$ and $\theta$ be the polar coordinates of $(x_1, x_2)$, and
+#
+# $$V = g(|\theta|) + 2(r - 1)^2 + 5e^{-5r^2} + 5\sum_{i>2} x_i^2 .$$
+#
+# The function $g$ below has wells at $\theta = 0$ and $\pm 2\pi/3$. At the origin $V$ has no limit. This is the first
+# example of the public code EigenPDE-NN, which poses it in 50 dimensions. The axes beyond the second relax at the rate
+# 10, so the slow rates are those of the plane, where Gauss rules find them without any sampling.
+
+
+# %%
+def ring(x: torch.Tensor) -> torch.Tensor:
+    r, a = x[:, :2].norm(dim=1), torch.atan2(x[:, 1], x[:, 0]).abs()
+    g = torch.where(a > np.pi / 3, (1 - (3 * a / np.pi - 1) ** 2) ** 2, 0.6 - 0.4 * torch.cos(3 * a))
+    return g + 2 * (r - 1) ** 2 + 5 * torch.exp(-5 * r**2) + 5 * x[:, 2:].square().sum(1)
+
+
+rings = {
+    "slow_ring_plane": Solve(
+        rl.Langevin(rl.Box([-4, -4], [4, 4]), ring, kT=1), 4, rl.Subspace(tol=study.size(1e-4, 1))
+    ),
+    "slow_ring": Solve(rl.Langevin(rl.Space(study.size(dim, 4)), ring, kT=1), 4, method),
+}
+in_plane, in_space = study.runs(rings).values()
+ring_misses = abs(in_space.eigenvalues - in_plane.eigenvalues)
+columns = in_plane.eigenvalues, in_plane.errors, in_space.eigenvalues, in_space.errors
+plots.Table(["rate in the plane", "its bar", f"rate in {dim}-D", "its bar"], np.transpose(columns)[1:].tolist(), ".5f")
+
+# %% [markdown]
 # ## Conclusion
 #
 # The rate of hopping is the second eigenvalue. On the line it approaches Kramers' law as the barrier grows, and over a
 # high barrier the law's first correction explains most of what is left. In ten dimensions the network finds the rate
 # over a low barrier, within its bar. Its slow mode tells the two wells apart, and the mode's mean gradient points from
-# one to the other.
+# one to the other. On the ring it finds all three wells, and the three slowest rates to 1%.
 
 # %% tags=["nbval-check-output"]
 study.check("the rates on the line are converged", all(line.converged for line in lines), at_any_size=True)
@@ -196,6 +227,13 @@ study.claim(
 )
 study.check("the slow mode's sign tells the wells apart", np.mean(slow * t > 0) > 0.9)
 study.check("its mean gradient points along the hidden direction", found @ hidden > 0.9)
+study.check(
+    "the ring's three wells are found, and its rates are converged, within their bars and within 1%",
+    len(in_space.modes.wells) == 3
+    and in_space.converged
+    and (ring_misses <= in_space.errors + in_plane.errors).all()
+    and (ring_misses < 0.01 * in_plane.eigenvalues)[1:].all(),
+)
 study.finish()
 
 # %% [markdown]

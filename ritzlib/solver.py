@@ -57,7 +57,8 @@ def solve(
     start : Result, default None
         An earlier result from which `Subspace` goes on. Up to three dimensions it then gets four times the work; a
         box or `Space` is refined anew, so that nothing is inherited from another problem. On sampled points the network
-        and the batch grow; if the wells have changed, training begins anew.
+        and the batch grow if the problem is the same; for another, the run stops as soon as its bars meet the aim. If
+        the wells have changed, training begins anew.
     callback : callable, default None
         Called as ``callback(step, eigenvalues)`` after each step or refinement, counted from 1. The array holds
         k noisy estimates from the training points, and NaN for modes that have not begun. A true answer stops the

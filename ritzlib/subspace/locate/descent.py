@@ -10,7 +10,7 @@ SETTLED = 0.03  # a descent ends once all its steps are shorter
 FIRST_STEP = 0.3, 0.05  # of a centre in widths, and of log σ
 LEAST_STEP, LONGEST_STEP = 0.01, (HUGE, 0.4)
 SAMPLES = 8  # for the gradient of a weight's energy
-TOO_NARROW = 2000  # a Gaussian whose steps are this many widths long is far too narrow for its landscape
+TOO_NARROW = 2000  # widths in one step; no dip is that far from its well, so the Gaussian must widen
 ROUNDING = 1e-14  # of an energy
 CLEARANCE = 1.3  # of the wall barrier; it gives a Gaussian in a box the width of the box's ground state
 GAUSS_NODES = 3**0.5 * np.array([-1, 0, 1])  # for a standard normal variable
@@ -65,7 +65,7 @@ def _gradient(land: Landscape, g: Gaussians) -> np.ndarray:
     V, quanta = land.on_gaussians(g, z.reshape(count, -1, dim))
     terms = V, quanta.sum(2) / 4  # the kinetic one varies with a. Added to V, it would round a faint tail away
     of_terms = sum(np.stack(_parabolas(term.reshape(count, 2, 3, dim).sum(1) / 2)) for term in terms)
-    quanta = quanta[:, dim]
+    quanta = quanta[:, dim]  # at one of the points: the first axis's middle node
     clearances, their_gradients = _clearances(land, g)
     of_walls = -2 * quanta * (their_gradients @ _barriers(clearances)[..., None])[..., 0]
     return of_terms + of_walls + _kinetic_gradient(land, g, quanta)
@@ -107,7 +107,7 @@ def _clearances(land: Landscape, g: Gaussians) -> tuple[np.ndarray, np.ndarray]:
     s, c = _parabolas(f)
     mean, variance = f[:, 1, :1] + c.sum(1, keepdims=True) / 2, (s**2 + c**2 / 2).sum(1, keepdims=True) + 1e-200
     gradients = np.stack([s - mean * s * c / variance, c - mean * (s**2 + c**2) / variance]) / variance**0.5
-    reflecting = ~land.problem.dirichlet[real]  # a mode comes nearer to these
+    reflecting = 1.0 * ~land.problem.dirichlet[real]  # a mode comes about one deviation nearer to these
     return (mean / variance**0.5)[:, 0] + reflecting, gradients
 
 

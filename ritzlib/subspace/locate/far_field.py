@@ -16,7 +16,7 @@ def far_field(land: Landscape, well: Gaussians, escaped: Gaussians) -> tuple[flo
     """The threshold above which no mode is bound, and the *reach*: the widths beyond which the potential may fall away.
 
     It falls away along a ray if it rises from the `well` and ends below it. The threshold is then the lowest barrier.
-    Otherwise it is the least height at the rays' ends, or the energy of a Gaussian that `escaped` along a channel.
+    Otherwise it is the least height at the rays' ends, or the energy of a Gaussian that `escaped` along a valley.
     """
     if land.domain.bounded:
         return math.inf, math.inf

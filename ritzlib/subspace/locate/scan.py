@@ -46,7 +46,7 @@ def first_in_each_basin(
     """The indices of the `wanted` (n,) points (n, d) that share a basin with no earlier one; at most `MOST_BASINS`.
 
     Two points share a basin unless the way between them rises above both: the hill–valley test (Ursem, 1999). With a
-    `level`, the hill must reach a tenth of the way up to that, so that a channel's floor counts as one basin.
+    `level`, the hill must reach a tenth of the way up to that, so that a level valley counts as one basin.
     """
     heights = land.heights(points, points[0])
     tops = heights if level is None else heights + (level - heights) / 10

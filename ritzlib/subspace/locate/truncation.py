@@ -19,7 +19,7 @@ from ritzlib.subspace.locate.wells import Wells, find_wells, lowest_sums
 from ritzlib.subspace.locate.window import Dips, Window
 
 RADII = np.geomspace(1e-2, 1e6, 500)  # along a line, in widths of the well
-LONGEST = 50  # widths; above one dimension, a line that slowly leaves a channel would pass for a very wide well
+LONGEST = 50  # widths; above one dimension, a line that slowly leaves a valley would pass for a very wide well
 WEAKEST = 0.01  # the least binding energy that the window allows for, over the ground state's
 
 
@@ -61,10 +61,10 @@ def _around(land: Landscape, wells: Wells, k: int, decay: float) -> Window:
     lower, upper = well.widths * extents.clip(-longest, longest)
 
     zero_point = sum(line.ground - line.bottom for line in lines)
-    level = min(max(line.bottom for line in lines) + zero_point + excitation, wells.threshold)
+    level = min(max(line.bottom for line in lines) + zero_point + excitation, wells.threshold)  # about λ_k
     dips = _dips(land, wells)
     z = (dips.x - well.centers) @ np.linalg.inv(well.frame)
-    z = z[dips.below(level, ((z < 0.6 * lower) | (z > 0.6 * upper)).any(1))]  # the others have room enough
+    z = z[dips.below(level, ((z < 0.6 * lower) | (z > 0.6 * upper)).any(1))]  # those near or beyond an end
     margin = np.minimum(-lower, upper)
     lower, upper = np.vstack([lower, z - margin]).min(0), np.vstack([upper, z + margin]).max(0)
 
@@ -95,12 +95,16 @@ class Line:
         self.bottom, self.top = self.V.min(), self.V[:, -1].min()
         self.ground = self.levels(np.zeros(1))[0]
 
+    def phases(self, energies: np.ndarray) -> np.ndarray:
+        """∫ √((E − V)/a) dt for each energy E, over where V is below it."""
+        return np.sqrt((energies[:, None] - self.V.ravel()).clip(0)) @ self.path.ravel()
+
     def levels(self, n: np.ndarray) -> np.ndarray:
         """By bisection through all magnitudes. A level that is not bound comes out as the `top`."""
         low, high = np.arcsinh(np.outer([self.bottom, self.top], np.full(len(n), HUGE)))
         for _ in range(50):
             middle = (low + high) / 2
-            phases = np.sqrt((np.sinh(middle)[:, None] / HUGE - self.V.ravel()).clip(0)) @ self.path.ravel()
+            phases = self.phases(np.sinh(middle) / HUGE)
             low, high = np.where(phases < math.pi * (n + 0.5), (middle, high), (low, middle))
         return np.sinh(low) / HUGE
 
@@ -111,9 +115,9 @@ class Line:
 
     def extent(self, energy: float, decay: float) -> np.ndarray:
         """The two ends at which a mode of this energy, or a weakly bound one, has fallen to exp(−decay)."""
-        binds = self.top - self.ground > 1e-9 * abs(self.ground)
+        binds = self.phases(np.array([self.top]))[0] > math.pi / 2 and self.top - self.ground > 1e-9 * abs(self.top)
         energy = min(energy, self.top - WEAKEST * (self.top - (self.ground if binds else self.bottom)))
-        if not energy > self.bottom:  # a plain
+        if not energy > self.bottom:  # a constant potential
             return np.array([-8.0, 8.0])
         is_forbidden = np.minimum.accumulate(self.V[:, ::-1], 1)[:, ::-1] >= energy  # from there on outward
         exponents = (self.path * np.sqrt((self.V - energy) * is_forbidden)).cumsum(1)
@@ -121,7 +125,10 @@ class Line:
 
 
 def _within_box(window: Window, problem: Problem) -> Window:
-    """The part of the window in a box. A wall stays if it may hold modes of its own, as one with α < 0 does."""
+    """The part of the window in a box. A wall stays if it may hold modes of its own.
+
+    One with α < 0 does. So does one toward which A rises, which the effective potential does not show.
+    """
     box = problem.domain
     weighted = not box.bounded and problem.diffusion.function is not None
     walls = np.stack(box.bounds(), 1) - window.center[:, None]

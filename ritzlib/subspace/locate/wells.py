@@ -1,7 +1,8 @@
-"""The search for wells. Neither walkers nor cells find a deep well that they were not told of.
+"""The search for wells. A solver that refines or samples where its modes are never finds another, deep well by itself.
 
 Gaussian states descend from many starts, and where one comes to rest is a well. Each round starts from the dips that a
-scan around the newest wells has met, and from random points. The search ends when a round finds no new low well.
+scan around the newest wells has met, and from random points. The search ends when a round finds no new low well, or
+after `MOST_ROUNDS`, or with over `MOST_WELLS`. An axis's *quantum* is the spacing of the levels along it.
 """
 
 import itertools
@@ -50,7 +51,7 @@ class Wells:
         return Gaussians(g.centers.mean(0)[None], np.sqrt(variances)[None], g.frame)
 
     def cover(self, others: "Wells") -> bool:
-        """Whether each of the `others` is within two widths of one of these, and has not sunk toward the lowest."""
+        """Whether a network for these wells can start a solve for the `others`: no well is new, or much deeper."""
         g, rises = self.minima, self.levels - self.levels[0]
         z = (others.minima.centers[:, None] - g.centers) @ np.linalg.inv(g.frame) / g.widths
         twins = np.square(z).max(2).argmin(1)
@@ -90,7 +91,7 @@ def find_wells(problem: Problem, k: int, turn: bool, hints: Any = (), weighted: 
         low = _low(land, minima, k) if len(minima) else first
         new = low[_overlaps(land, low, scanned).max(1, initial=0) < SAME_WELL]
         is_last = rounds >= MOST_ROUNDS or len(low) > MOST_WELLS or not len(new)
-        if is_last and rounds > min(domain.dim, 2):  # the frame is right only after two turns
+        if is_last and rounds > min(domain.dim, 2):  # the first turn averages over widths from the wrong frame
             break
         if turn:
             low = low.in_frame(land.normal_modes(low[:1]))
@@ -110,14 +111,16 @@ def leads_to_new_well(problem: Problem, wells: Wells, k: int, points: np.ndarray
     land, known = Landscape(problem), wells.minima
     ends, at_rest = descend(land, _narrow_at(points, known[:1]))
     minima = _distinct(land, known + ends[at_rest])
-    return len(minima) > len(known) and bool((_overlaps(land, _low(land, minima, k), known).max(1) < SAME_WELL).any())
+    low = _low(land, minima, k)
+    is_deeper = land.energies(low)[0][0] < wells.levels[0] - THIN * wells.quanta[0].max()  # it may absorb a known one
+    return bool(is_deeper or (len(minima) > len(known) and _overlaps(land, low, known).max(1).min() < SAME_WELL))
 
 
 def _gaussian_at(land: Landscape, center: np.ndarray) -> Gaussians:
     """One Gaussian within the domain, of the least of the `SCALES` at which its energy has a minimum.
 
-    If there is none, it is a tenth of a bounded domain. On an unbounded one, the kinetic energy has fallen to the depth
-    of a shallow well; and on a plain the width is about one.
+    If there is none, it is a tenth of a bounded domain. On an unbounded one, it is the least width at which the
+    potential energy has changed by more than a quantum; or about one, if the potential is constant.
     """
     domain, A = land.domain, land.problem.matrix
     frame = np.eye(domain.dim) if isinstance(domain, Box) else np.linalg.cholesky(A / A.max()).T

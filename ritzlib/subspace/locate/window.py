@@ -31,7 +31,7 @@ class Dips(NamedTuple):
     def below(self, level: float, is_outside: np.ndarray) -> list[int]:
         """The indices of the bottoms of the basins that reach below this level, among the points `is_outside` (n,).
 
-        A channel that leaves a well belongs to its basin. How far a mode follows it shows in the mode's own tail.
+        A level valley that leaves a well belongs to its basin. How far a mode follows it shows in the mode's own tail.
         """
         count = np.searchsorted(self.heights, level)
         if not is_outside[:count].any():

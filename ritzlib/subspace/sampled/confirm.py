@@ -26,8 +26,8 @@ POINTS = 2048  # for each mode of an old file
 def contradictions(cloud: Cloud, estimate: Estimate, k: int, last_steps: Tensor) -> list[str]:
     """Where the final `estimate` disagrees with the gradient form, or with the values (steps, k) of the `last_steps`.
 
-    The estimate rests on ∫ u Hu, which is no upper bound unless the walkers have followed all of u. The gradient form
-    needs no such trust, and training has seen other points.
+    The estimate rests on ∫ u Hu, which is no upper bound if the walkers miss a part of u's mass. The gradient form
+    has no term that could cancel in this way, and training has seen other points.
     """
     shift = cloud.operator.zero / cloud.operator.unit
     others = {"the gradient form on other points": _gradient_form(cloud, k)}

@@ -99,10 +99,11 @@ def _place(operator: Operator, g: Gaussians, x: Tensor) -> dict[str, list]:
 
 
 def _confine(cloud: Cloud) -> np.ndarray:
-    """Let each envelope fall faster toward a place, on the way to another well, where it is far larger than at home.
+    """Add −Σ p_i s_i²/2 to an exponent if its envelope rises, on the way to another well, far above its central value.
 
-    A flat exponent is ideal within a well of the weight ρ, but would put all the mass into a heavier well. Returns the
-    axes (wells, d) along which an envelope has mainly changed.
+    Where ρ alone forms a well, a constant exponent fits best, but would put all the mass where ρ is largest. To cancel
+    a rise r at s takes Σ p_i s_i² = 2r, and we take each p_i in proportion to s_i². Returns the axes (wells, d) that
+    got most of it.
     """
     centers = like(np.array([well.center for well in cloud.net.wells]), cloud.walkers.x)
     confined = np.zeros(centers.shape, bool)

@@ -46,11 +46,12 @@ def finish(cloud: Cloud, estimate: Estimate, k: int, points: int, has_tol: bool)
 def _empty_wells(cloud: Cloud, highest: float) -> list[str]:
     """Whether no mode lives in a well that should hold one below the `highest` value. No residual shows that.
 
-    A Gaussian's energy is an upper bound. If it is far less than a zero-point energy above V, the well is one of the
-    weight, and its true level is V. Where wells share an envelope, any may have been given up.
+    A Gaussian's energy is an upper bound for its well's level. If it lies above V by far less than the zero-point
+    energy, a quarter of a quantum, then ρ forms the well, and the true level is about V. Where there are too many
+    wells for a network each, all are checked.
     """
     operator, wells = cloud.operator, cloud.operator.wells
-    V = operator.problem.per_density(torch.from_numpy(wells.minima.centers), checked=False)[0]
+    V = operator.problem.per_density(operator.problem.wrapped(torch.from_numpy(wells.minima.centers)), False)[0]
     levels = np.where(abs(wells.levels - V) < wells.quanta.max(1) / 8, V, wells.levels)
     is_low = (levels < operator.unit * highest) | (len(levels) > MOST_WELLS)
     x = like(wells.minima.points(np.random.default_rng(0).normal(size=(64, operator.domain.dim))), cloud.walkers.x)

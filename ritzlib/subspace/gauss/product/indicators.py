@@ -107,11 +107,11 @@ def _divergence(discrete: Discrete, flux: np.ndarray, i: int) -> np.ndarray:
 
 
 def flattening(discrete: Discrete, mode: Mode, density: np.ndarray) -> list[np.ndarray]:
-    """For each axis, a table (cells, m) of what modes lose where the rule has flattened the true `density`.
+    """For each axis, a table (cells, m) of what modes lose where the rule's ρ is not the true `density`.
 
-    The rule raises the light end of such a cell by orders of magnitude. To a mode from that side it is then a Dirichlet
-    wall, and the mode leaves no residual behind it. In truth the mode enters by about h/`LOG_RANGE`, which is worth
-    that depth times the kinetic energy density beside the wall.
+    Where log ρ changes across a cell by over `LOG_RANGE`, the rule raises the smaller values. For a mode from that
+    end, the cell then acts as a Dirichlet wall, behind which no residual shows. In truth the mode enters by ρ's
+    own length, at most h/`LOG_RANGE`. Moving a wall so far changes λ by that length times A|∇u|² beside it (Hadamard).
     """
     raised, tables = 1 - density / discrete.density, []
     for i, (axis, slope) in enumerate(zip(discrete.axes, mode.slopes)):
