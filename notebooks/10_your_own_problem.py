@@ -243,8 +243,8 @@ study.check("the loaded result has the same eigenfunctions", same, at_any_size=T
 # search, which [notebook 8](08_subspace.ipynb#Wells-from-Gaussians) describes. No search of a black box is complete. A
 # *width* is the standard deviation of $u^2$ for a well's lowest state.
 #
-# - **How far.** From each well that may hold a mode, it looks out to 10,000 widths, or across a bounded domain. If the
-#   domain's centre leads to no well, it looks from there at all distances from 1e-15 to 1e15.
+# - **How far.** From each well that may hold a mode, it looks out to 10,000 widths, or across a bounded domain. Before that,
+#   it looks from the domain's centre, more coarsely, at all distances from 1e-15 to 1e15.
 # - **How finely.** It calls the coefficients at $2^{15+d}$ points, and at $2^{19}$ above four dimensions, shared among the
 #   wells that a round has found. Their spacing is about 0.03% of the distance in one dimension, 2% in two, 8% in three and
 #   14% in four. Where A or ρ varies on an unbounded domain or on sampled points, d + 1 calls go to each point.

@@ -180,6 +180,13 @@ def test_a_well_too_shallow_for_a_gaussian_binds_its_state(length, center):
     assert result.converged and result.eigenvalues == pytest.approx(-((0.04 / length) ** 2), rel=1e-7)
 
 
+@pytest.mark.parametrize("domain", [rl.Box([-1000] * 2, [1000] * 2), rl.Ball(2, 1000), rl.Space(2)], ids=repr)
+def test_a_small_well_off_the_centre_of_a_huge_domain_is_found(domain):
+    lowest = Line(0, 8, lambda r: -30 * r * np.exp(-(r**2)), lambda r: r, lambda r: r, walls=(0, np.inf)).levels(1)
+    result = rl.solve(rl.Problem(domain, lambda x: 1000 - 30 * (-around(x, 25, -12)).exp()))
+    assert result.converged and result.eigenvalues == pytest.approx(1000 + lowest.values, rel=1e-8)
+
+
 def test_the_gradient_of_a_gaussians_energy_matches_its_differences():
     """With a quadratic potential and log ρ the energy is a known function of the centre and the width."""
     land = Landscape(

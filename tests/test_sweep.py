@@ -263,7 +263,8 @@ def test_a_change_of_units_keeps_problem_and_spectrum_together(seed):
 def test_families_have_their_shares_and_all_recur_soon():
     names = [sweep.family_of(index) for index in range(1000)]
     assert sorted(Counter(sweep.FAMILIES[name].group for name in names).values()) == [50, 110, 240, 600]
-    assert all(set(names[first : first + 40]) == set(sweep.FAMILIES) for first in range(100))
+    for name, family in sweep.FAMILIES.items():
+        assert np.diff(np.flatnonzero(np.array(names) == name)).max() <= 100 / family.share + 7
 
 
 def test_an_index_gives_one_problem():

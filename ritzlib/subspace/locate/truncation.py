@@ -15,7 +15,7 @@ import torch
 from ritzlib.problem import Ball, Box, Domain, Polygon, Problem
 from ritzlib.subspace.locate.far_field import along_rays
 from ritzlib.subspace.locate.landscape import HUGE, Gaussians, Landscape
-from ritzlib.subspace.locate.wells import Wells, find_wells, lowest_sums
+from ritzlib.subspace.locate.wells import MOST_ROUNDS, Wells, find_wells, lowest_sums
 from ritzlib.subspace.locate.window import Dips, Window
 
 RADII = np.geomspace(1e-2, 1e6, 500)  # along a line, in widths of the well
@@ -32,8 +32,17 @@ def find_window(problem: Problem, k: int, decay: float, turn: bool) -> Window:
     domain = problem.domain
     if domain.bounded and problem.potential.function is None:
         return Window.whole(problem)
-    searched = _in_bounding_box(problem)
-    wells = find_wells(searched, k, turn, weighted=not domain.bounded)
+    if domain.bounded:
+        window = _truncated(problem, k, decay, turn, most_rounds=1)
+        if not window.artificial.any():  # no part can be ruled out, so the cells' own scan will see all wells
+            return window
+    return _truncated(problem, k, decay, turn, MOST_ROUNDS)
+
+
+def _truncated(problem: Problem, k: int, decay: float, turn: bool, most_rounds: int) -> Window:
+    """The window for the wells that so many rounds of the search find."""
+    domain, searched = problem.domain, _in_bounding_box(problem)
+    wells = find_wells(searched, k, turn, weighted=not domain.bounded, most_rounds=most_rounds)
     window = _around(Landscape(searched, weighted=not domain.bounded), wells, k, decay)
     if isinstance(domain, Box):
         return _within_box(window, problem)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ritzlib.problem import Box, Problem
-from ritzlib.subspace.locate.descent import descend, energies_with_walls
+from ritzlib.subspace.locate.descent import ROUNDING, descend, energies_with_walls
 from ritzlib.subspace.locate.far_field import far_field
 from ritzlib.subspace.locate.landscape import HUGE, Gaussians, Landscape
 from ritzlib.subspace.locate.scan import WAYPOINTS, dips_around, first_in_each_basin
@@ -71,27 +71,26 @@ class Wells:
 
 
 @np.errstate(all="ignore")
-def find_wells(problem: Problem, k: int, turn: bool, hints: Any = (), weighted: bool = True) -> Wells:
+def find_wells(
+    problem: Problem, k: int, turn: bool, hints: Any = (), weighted: bool = True, most_rounds: int = MOST_ROUNDS
+) -> Wells:
     """The wells that may hold one of the lowest k modes. With `turn`, their axes are the first one's normal modes.
 
     Descents also start from the points `hints` (n, d), and in every piece of the domain. `weighted` is `Landscape`'s.
     """
     land, domain = Landscape(problem, weighted), problem.domain
     turn = turn and not isinstance(domain, Box) and not len(domain.bodies)
-    first = _gaussian_at(land, domain.center)
-    dips = np.vstack([np.reshape(domain.inner_points, (-1, domain.dim)), np.reshape(hints, (-1, domain.dim))])
-    starts, scanned = first + _narrow_at(dips, first), first[:0]
+    first, starts, dips = _first_starts(land)
+    starts += _narrow_at(np.reshape([*domain.inner_points, *hints], (-1, domain.dim)), first)
+    scanned = first[:0]
     for rounds in itertools.count(1):
         ends, at_rest = descend(land, starts)
         minima = _distinct(land, ends[at_rest])
-        if not len(minima) and rounds == 1:  # neither the place nor the size of a well is known yet
-            far_dips = dips_around(land, first, *SCALES[[0, -1]] / first.widths.min())
-            dips = np.vstack([far_dips, dips])
-            first = _gaussian_at(land, far_dips[0]) if len(far_dips) else first
         low = _low(land, minima, k) if len(minima) else first
         new = low[_overlaps(land, low, scanned).max(1, initial=0) < SAME_WELL]
-        is_last = rounds >= MOST_ROUNDS or len(low) > MOST_WELLS or not len(new)
-        if is_last and rounds > min(domain.dim, 2):  # the first turn averages over widths from the wrong frame
+        is_last = len(low) > MOST_WELLS or not len(new)
+        is_turned = rounds > min(domain.dim, 2)  # twice, since the first turn has its widths from the wrong frame
+        if rounds == most_rounds or (is_last and is_turned):
             break
         if turn:
             low = low.in_frame(land.normal_modes(low[:1]))
@@ -116,11 +115,25 @@ def leads_to_new_well(problem: Problem, wells: Wells, k: int, points: np.ndarray
     return bool(is_deeper or (len(minima) > len(known) and _overlaps(land, low, known).max(1).min() < SAME_WELL))
 
 
+def _first_starts(land: Landscape) -> tuple[Gaussians, Gaussians, np.ndarray]:
+    """A Gaussian that stands in if none comes to rest, the starts of the first round, and the dips (n, d) met so far.
+
+    No length is known yet, so the scan from the domain's centre covers all the `SCALES`.
+    """
+    central = _gaussian_at(land, land.domain.center)
+    dips = dips_around(land, central, *SCALES[[0, -1]] / central.widths.min())
+    if not len(dips):
+        return central, central, dips
+    lowest = _gaussian_at(land, dips[0])
+    is_lower = np.diff(land.heights(np.vstack([central.centers, dips[0]]), central.centers))[0] < 0
+    return lowest if is_lower else central, central + _narrow_at(dips[:1], central), dips
+
+
 def _gaussian_at(land: Landscape, center: np.ndarray) -> Gaussians:
     """One Gaussian within the domain, of the least of the `SCALES` at which its energy has a minimum.
 
-    If there is none, it is a tenth of a bounded domain. On an unbounded one, it is the least width at which the
-    potential energy has changed by more than a quantum; or about one, if the potential is constant.
+    If there is none, it is a tenth of a bounded domain. On an unbounded one, it is the least at
+    which the potential energy has changed by more than a quantum; or about one, if the potential is constant.
     """
     domain, A = land.domain, land.problem.matrix
     frame = np.eye(domain.dim) if isinstance(domain, Box) else np.linalg.cholesky(A / A.max()).T
@@ -130,6 +143,7 @@ def _gaussian_at(land: Landscape, center: np.ndarray) -> Gaussians:
 
     energies, quanta = land.energies(g, nodes=16)
     rises = (np.diff(energies) >= 0) & (energies[:-1] < HUGE / 100) & np.diff(widths, axis=0).any(1)
+    rises &= quanta[:-1].min(1) > ROUNDING * abs(energies[:-1])
     if rises.any() or domain.bounded:
         return g[[rises.argmax() if rises.any() else -1]]
     potentials = land.on_gaussians(g, land.nodes[:16])[0].mean(1)
@@ -138,8 +152,9 @@ def _gaussian_at(land: Landscape, center: np.ndarray) -> Gaussians:
 
 
 def _narrow_at(points: np.ndarray, well: Gaussians) -> Gaussians:
-    """Starts at these points (n, d), so narrow beside a known `well` that they feel only the slope where they are."""
-    return Gaussians(points, np.tile(well.widths / 30, (len(points), 1)), well.frame)
+    """Starts at points (n, d) that feel only the slope there: far narrower than a `well`, and than the way to it."""
+    distances = np.linalg.norm((points - well.centers) @ np.linalg.inv(well.axes[0]), axis=1, keepdims=True)
+    return Gaussians(points, well.widths * (distances / 100).clip(1e-6, 1 / 30), well.frame)
 
 
 def _scattered(land: Landscape, around: Gaussians) -> Gaussians:
