@@ -132,8 +132,8 @@ def _first_starts(land: Landscape) -> tuple[Gaussians, Gaussians, np.ndarray]:
 def _gaussian_at(land: Landscape, center: np.ndarray) -> Gaussians:
     """One Gaussian within the domain, of the least of the `SCALES` at which its energy has a minimum.
 
-    If there is none, it is a tenth of a bounded domain. On an unbounded one, it is the least at
-    which the potential energy has changed by more than a quantum; or about one, if the potential is constant.
+    If there is none, it is a tenth of a bounded domain. On an unbounded one, it is the least at which the
+    potential energy has changed by more than a quantum; or about one, if the potential is constant.
     """
     domain, A = land.domain, land.problem.matrix
     frame = np.eye(domain.dim) if isinstance(domain, Box) else np.linalg.cholesky(A / A.max()).T

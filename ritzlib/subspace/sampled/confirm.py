@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import torch
@@ -12,12 +13,12 @@ from ritzlib.result import Result
 from ritzlib.subspace.estimate import Estimate
 from ritzlib.subspace.locate.wells import Wells
 from ritzlib.subspace.sampled.bars import running_means
-from ritzlib.subspace.sampled.cloud import Cloud, tempering
+from ritzlib.subspace.sampled.cloud import BATCHES, Cloud, tempering
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.operator import Operator
 
 DEVIATIONS = 6  # standard errors, by which two estimates may differ beyond their bars
-BATCHES = 32  # for the gradient form
+GRADIENT_ROUNDS = 8  # of all the walkers, for the gradient form
 ROUNDS = 4  # of all the walkers
 POINTS = 2048  # for each mode of an old file
 
@@ -44,9 +45,12 @@ def contradictions(cloud: Cloud, estimate: Estimate, k: int, last_steps: Tensor)
 
 
 def _gradient_form(cloud: Cloud, k: int) -> tuple[Tensor, Tensor]:
-    """The first k modes' quotients (∫ ∇u·A∇u + wu² + ∮ αu²) / ∫ρu², and their standard errors."""
-    C, batches = cloud.net.mixing[:, :k], cloud.batches()
-    matrices = [torch.stack(cloud.operator.usual_matrices(cloud.net, next(batches))) for _ in range(BATCHES)]
+    """The first k modes' quotients (∫ ∇u·A∇u + wu² + ∮ αu²) / ∫ρu², and bounds on their standard errors.
+
+    Only the `BATCHES` of one round are independent: a walker may stay where it is from round to round.
+    """
+    C, drawn = cloud.net.mixing[:, :k], islice(cloud.batches(), GRADIENT_ROUNDS * BATCHES)
+    matrices = [torch.stack(cloud.operator.usual_matrices(cloud.net, batch)) for batch in drawn]
     energies, masses = (C * (torch.stack(matrices) @ C)).sum(2).unbind(1)
     values = energies.sum(0) / masses.sum(0)
     return values, (energies - values * masses).std(0) / masses.mean(0) / BATCHES**0.5
