@@ -344,7 +344,7 @@ study.figure(fig, "subspace_and_paper", caption)
 #   counted, as `window_error`. It is zero for every problem here.
 #
 # The form $\int u\,Hu$ is no upper bound if the walkers miss a part of $u$. So each value is compared with two others: the
-# usual form on further points, and the last values of training. If it differs from either by more than its bar and six
+# usual form on further points, and the last values of training. If it differs from either by more than the widest bar and six
 # of the other's standard deviations, the result is flagged.
 #
 # The bars are estimates and not proofs, so we test them on every run of this notebook. What counts is the converged runs,
@@ -381,12 +381,13 @@ study.figure(
 # %% [markdown]
 # ## Random problems
 #
-# The problems above are few, and we chose them. So `make sweep` draws problems in up to 20 dimensions, from 22 families,
+# The problems above are few, and we chose them. So `make sweep` draws 100 problems in up to 20 dimensions, from 22 families,
 # with random coefficients, walls and units and with k up to about 10. About half do not separate into one-dimensional
 # problems: lattices, coupled pairs, particles, regions and far second wells. Some have wells many kT apart, or a region in
 # several pieces. No reference uses the solver. To save time, each run has only 1000 steps on one core, except on the
 # boxes with k near 10, where a slow drift would show. An eigenvalue's *ratio* is its error over its bar, to which we add
-# the reference's own uncertainty. We mended the solver on problems of these families. To draw others, run
+# the reference's own uncertainty. The table says how many of them the stored run has, from the first on. We mended the
+# solver on problems of these families. To draw others, run
 # `python -m ritzlib.testbed.sweep --high --steps 1000 --first 100 --output build/others.json`.
 
 # %%
