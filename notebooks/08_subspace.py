@@ -344,7 +344,7 @@ study.figure(fig, "subspace_and_paper", caption)
 #   counted, as `window_error`. It is zero for every problem here.
 #
 # The form $\int u\,Hu$ is no upper bound if the walkers miss a part of $u$. So each value is compared with two others: the
-# usual form on further points, and the last values of training. If it differs from either by more than the widest bar and six
+# usual form on further points, and the last values of training. If it differs from either by more than its bar and six
 # of the other's standard deviations, the result is flagged.
 #
 # The bars are estimates and not proofs, so we test them on every run of this notebook. What counts is the converged runs,

@@ -67,6 +67,15 @@ def test_exact_eigenfunctions_have_no_residual_and_no_variance():
     assert Ritz.of(applied, K, M).residuals.norm() < 1e-10
 
 
+def test_the_points_on_neumann_walls_integrate_without_bias():
+    """A weight that depended on its own point's depth put the 10-D cube's zero level at 2.7e-3, beyond its bar."""
+    operator = operator_on(rl.Problem(rl.Box([0] * 10, [1] * 10), boundary="neumann"))
+    x = torch.rand(600, 256, 10, generator=torch.Generator().manual_seed(1), dtype=torch.float64)
+    batches = (operator.batch(points, torch.full_like(points[:, 0], -np.log(256))) for points in x)
+    areas = [float(batch.log_weights[batch.inside :].exp().sum()) for batch in batches]
+    assert np.mean(areas) == pytest.approx(20, rel=8e-3)
+
+
 def test_walkers_share_themselves_between_two_far_wells_and_find_the_mass():
     centers = torch.tensor([[0.2, -30.0], [0.7, 30.0]]).double()
     ends = torch.tensor([[0, -torch.inf], [1, torch.inf]]).double()

@@ -37,8 +37,7 @@ def contradictions(cloud: Cloud, estimate: Estimate, k: int, last_steps: Tensor)
     doubts = []
     for name, (quotient, deviation) in others.items():
         values, noise = quotient.cpu().numpy() + shift, deviation.cpu().numpy()
-        # Noise mixes a little of the other modes into each, so the widest bar counts for all.
-        agrees = abs(values - estimate.values[:k]) <= estimate.errors[:k].max() + DEVIATIONS * noise
+        agrees = abs(values - estimate.values[:k]) <= estimate.errors[:k] + DEVIATIONS * noise
         if not agrees.all():
             j = int(agrees.argmin())
             doubts.append(f"eigenvalue {j + 1} is not confirmed: {name} gives {cloud.operator.unit * values[j]:.6g}")

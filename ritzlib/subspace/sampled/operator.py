@@ -126,13 +126,15 @@ class Operator:
     def _on_walls(self, x: Tensor, log_weights: Tensor) -> Batch:
         """The feet of the points on a side each. Any density κ of the depth turns ∫ f dS into ∫ f(foot) κ(depth) dx.
 
-        An exponential κ with the points' own mean depth keeps the weights even.
+        An exponential κ with the other points' mean depth keeps the weights even. Its own would bias the integral.
         """
         choice = torch.randint(len(self.open), x.shape[:1], generator=self.generator, device=x.device)
         sides = like(self.open, x).long()[choice]
         feet = self.domain.onto_walls(x, sides)
         together = (choice[:, None] == torch.arange(len(self.open), device=x.device)).double()
-        mean = (feet.depths @ together / together.sum(0))[choice]
+        others = together.sum(0)[choice] - 1
+        on_this_side = ((feet.depths @ together)[choice] - feet.depths) / others
+        mean = torch.where(others > 0, on_this_side, (feet.depths.sum() - feet.depths) / (len(x) - 1))
         log_kappa = -feet.depths / mean - (-mean * torch.expm1(-feet.lengths / mean)).log()
         log_weights = log_weights + log_kappa + feet.log_jacobians + math.log(len(self.open))
 
