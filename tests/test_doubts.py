@@ -30,12 +30,12 @@ def before_each_step(monkeypatch, change):
 
 
 def test_an_amplitude_that_drifts_does_not_overflow(monkeypatch):
-    """In 60 steps this drift is e¹²⁰, and float32 ends at e⁸⁸. In the box it takes 4,500 steps by itself."""
+    """In 300 steps this drift is e⁶⁰⁰, and float32 ends at e⁸⁸. In the box it takes 4,500 steps by itself."""
     sides = np.linspace(1, 1.6, 7)
     lines = [exact.interval(lambda t: 6 * np.sin(3 * t), 0, side)[0][:10] for side in sides]
     levels = [total for total, _ in exact.lowest_sums(lines, 10)]
     before_each_step(monkeypatch, lambda trainer: trainer.cloud.rescale(torch.tensor(2.0).exp()))
-    result = rl.solve(rl.Problem(rl.Box(0 * sides, sides), lambda x: 6 * (3 * x).sin().sum(1)), 10, short(60))
+    result = rl.solve(rl.Problem(rl.Box(0 * sides, sides), lambda x: 6 * (3 * x).sin().sum(1)), 10, short(300))
     assert (abs(result.eigenvalues - levels) <= result.errors).all()
     assert result.eigenvalues == pytest.approx(levels, rel=5e-3)
 
