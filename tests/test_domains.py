@@ -13,6 +13,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import ritzlib as rl
+from ritzlib.problem.fingerprint import point_sets
 from ritzlib.result import file
 from ritzlib.result.modes import Modes
 
@@ -227,6 +228,8 @@ def test_contains_and_nearest():
 def test_coefficients_are_called_only_inside_a_region():
     problem = rl.Problem(HALF_DISC, lambda x: disc(x).sqrt())
     assert problem.examine() == [] and min(problem.fingerprint()["coefficients"]["potential"]["means"][0]) > 0
+    (x,) = point_sets(problem.domain, None)
+    assert 0.5 < problem.potential(x).abs().quantile(0.9) <= 1
     assert problem.confined().potential(torch.tensor([[5.0, 5]]).double()) > 0
 
 
