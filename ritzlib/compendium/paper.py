@@ -146,6 +146,7 @@ class Experiment:
         **settings
             Arguments of ``Penalized``. They override the published sizes, but not those of ``SMOKE``.
         """
+        settings = {"restarts": 0} | settings  # they start from a classical basis, and the figures are about networks
         if profile == "paper":
             published = {name: getattr(self, name) for name in _SIZES}
             method = Penalized.paper(self.penalty, self.eps2, **(published | settings))
@@ -300,7 +301,7 @@ def comparison_points(case: Experiment) -> tuple[np.ndarray, np.ndarray]:
     ((32768, 2), (32768,))
     """
     generator = torch.Generator().manual_seed(_COMPARISON_SEED)
-    sampler = bubble_sampler(case.problem.domain, generator)
+    sampler = bubble_sampler(case.problem, generator)
     x, weights = sampler.interior(_COMPARISON_POINTS)
     return x.numpy(), weights.numpy()
 

@@ -6,17 +6,20 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.polynomial import Chebyshev
-from scipy import stats
+from scipy import special, stats
 from torch import Tensor
 
+from ritzlib import Ball, Box, Problem
 from ritzlib.compendium import exact
+from ritzlib.penalized.points import bubble_sampler, uniform_share
 
 _DEGREE = 40  # of the polynomial that stands for a smooth ground state on one axis
 _POINTS_AT_ONCE = 2048  # so that a network's layers stay in the cache
+_SEED = 2**60  # far from the small seeds of the runs, so the points are not training points
 
 
 class GroundState:
-    """The exact ground state φ of −Δ + Σ w(x_i) on the unit cube with Robin walls, as a judge of other functions.
+    """The exact ground state φ of −Δ + Σ w(x_i) on the unit cube, or of −Δ on the unit ball, to measure errors by.
 
     Integration by parts gives a(u,u) − λ₁‖u‖² = ∫ |∇u − u ∇φ/φ|² for any u, with no boundary term. The integrand
     vanishes at u = φ, so its sample mean has a small *relative* error however small the excess is.
@@ -25,11 +28,13 @@ class GroundState:
     ----------
     dim : int
     potential : callable or None
-        The smooth map w from coordinates (n,) to values (n,). None means w = 0.
+        The smooth map w from coordinates (n,) to values (n,). None means w = 0, which a ball needs.
     alpha : float
-        The Robin constant, which is finite.
+        The Robin constant. If it is infinite the walls are Dirichlet's, and u must vanish on them.
     points : int, default 2^15
-        The number of Sobol' points for the integrals.
+        The number of weighted Sobol' points for the integrals.
+    ball : bool, default False
+        Whether the domain is the ball.
 
     Attributes
     ----------
@@ -43,28 +48,52 @@ class GroundState:
     6.0
     """
 
-    def __init__(self, dim: int, potential: Callable | None, alpha: float, points: int = 2**15) -> None:
-        levels, modes = exact.interval(potential, alpha=alpha)
-        factor = Chebyshev.interpolate(lambda t: modes(t)[:, 0], _DEGREE, domain=[0, 1])
-        self.eigenvalue = dim * float(levels[0])
-        self._x = torch.quasirandom.SobolEngine(dim, scramble=True, seed=0).draw(points, dtype=torch.float64)
-        self._grad_log = torch.from_numpy(factor.deriv()(self._x.numpy()) / factor(self._x.numpy()))
+    def __init__(
+        self, dim: int, potential: Callable | None, alpha: float, points: int = 2**15, ball: bool = False
+    ) -> None:
+        self._points, self._is_ball = points, ball
+        self._domain = Ball(dim) if ball else Box([0] * dim, [1] * dim)
+        if not ball:
+            levels, modes = exact.interval(potential, alpha=alpha)
+            self._on_axis = Chebyshev.interpolate(lambda t: modes(t)[:, 0], _DEGREE, domain=[0, 1])
+            self.eigenvalue = dim * float(levels[0])
+        elif potential is None:
+            self.eigenvalue = float(exact.ball(Ball(dim), 1, alpha)[0])
+        else:
+            raise ValueError("potential must be None on the ball")
 
     def excess(self, function: Callable[[Tensor], Tensor]) -> float:
         """a(u,u)/‖u‖² − λ₁, where u is the first column of a torch `function` from points (n, d) to values (n, k).
 
-        >>> round(GroundState(2, None, alpha=0).excess(lambda x: torch.cos(torch.pi * x)), 3)  # π²
+        >>> round(GroundState(2, None, alpha=0).excess(lambda x: torch.cos(torch.pi * x)), 2)  # π²
         9.87
         """
-        energy = norm = 0.0
-        for x, grad_log in zip(self._x.split(_POINTS_AT_ONCE), self._grad_log.split(_POINTS_AT_ONCE)):
-            x = x.clone().requires_grad_()
-            values = function(x)[:, :1]
-            (grad,) = torch.autograd.grad(values.sum(), x)
-            u = values.detach()
-            energy += float((grad - u * grad_log).square().sum())
-            norm += float(u.square().sum())
-        return energy / norm
+        sampler = bubble_sampler(Problem(self._domain), torch.Generator().manual_seed(_SEED))
+        for _ in range(3):  # a poorly trained u lives elsewhere than φ does, and the points must follow it
+            energies, masses = self._integrands(function, *sampler.interior(self._points // 8))
+            sampler.observe(energies / energies.sum() + masses / masses.sum())
+            sampler.refit(uniform_share(self._domain))
+        energies, masses = self._integrands(function, *sampler.interior(self._points))
+        return float(energies.sum() / masses.sum())
+
+    def _integrands(self, function: Callable[[Tensor], Tensor], x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """|∇u − u ∇φ/φ|² and u², times the weights (n,)."""
+        energies, masses = [], []
+        for block in x.split(_POINTS_AT_ONCE):
+            points = block.clone().requires_grad_()
+            values = function(points)[:, :1]
+            (grad,) = torch.autograd.grad(values.sum(), points)
+            u, grad_log = values.detach(), torch.from_numpy(self._grad_log(block.numpy()))
+            energies.append((grad - u * grad_log).square().sum(1))
+            masses.append(u[:, 0] ** 2)
+        return weights * torch.cat(energies), weights * torch.cat(masses)
+
+    def _grad_log(self, x: np.ndarray) -> np.ndarray:
+        """∇φ/φ (n, d). On the ball φ = ₀F₁(d/2; −λ₁r²/4), a Bessel function over a power of r."""
+        if not self._is_ball:
+            return self._on_axis.deriv()(x) / self._on_axis(x)
+        dim, z = x.shape[1], -self.eigenvalue * (x**2).sum(1, keepdims=True) / 4
+        return -self.eigenvalue / dim * special.hyp0f1(dim / 2 + 1, z) / special.hyp0f1(dim / 2, z) * x
 
 
 class PowerLaw(NamedTuple):

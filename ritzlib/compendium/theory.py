@@ -1,4 +1,4 @@
-"""The constructions and bounds of the paper's appendix. No solver imports this module.
+"""The constructions and bounds of the paper's theory. No solver imports this module.
 
 A layer (A, b) is the map x ↦ Ax + b. As in the paper, a network's depth counts its layers, the linear output included,
 and its width is that of its widest hidden layer.
@@ -30,6 +30,7 @@ __all__ = [
     "gradient_widths",
     "plain_network",
     "pseudo_dimension",
+    "sizes",
 ]
 
 _MAX_DEPTH = 500  # the growth function holds 2^depth, which must stay well within a float
@@ -115,6 +116,35 @@ def _block_with_skip(block: Layer, state: Layer) -> Layer:
 def _state_after_block(width: int) -> Layer:
     """The map from those five groups to ReLU²(Av + b) + ((v + 1)² − (v − 1)²)/4."""
     return np.kron([1, 0.25, 0.25, -0.25, -0.25], np.eye(width)), np.zeros(width)
+
+
+def sizes(n: int, d: int, m: float) -> tuple[int, float]:
+    """The width W = n^(d/(2d+4m−8)), rounded up, and the penalty ε₁ = n^t with t = (m−2)/(4d+8m−16).
+
+    With these and a fixed depth, the paper's theorem bounds the error by a multiple of n^(−t). It leaves a constant
+    factor of each open, and here both are 1.
+
+    Parameters
+    ----------
+    n : int
+        The number of points.
+    d : int
+        The dimension.
+    m : float
+        The number of derivatives of the wall. The theorem needs m > max(2, d/2 − 2).
+
+    Examples
+    --------
+    >>> from ritzlib.compendium import theory
+    >>> theory.sizes(2**16, d=2, m=3)
+    (16, 2.0)
+    """
+    n, d, m = checks.integer("n", n), checks.integer("d", d), checks.number("m", m)
+    if m <= max(2, d / 2 - 2):
+        raise ValueError(f"m must exceed max(2, d/2 − 2) = {max(2, d / 2 - 2):g}, got {m:g}")
+    width = n ** (d / (2 * d + 4 * m - 8))
+    t = (m - 2) / (4 * d + 8 * m - 16)
+    return math.ceil(round(width, 9)), n**t  # or rounding in the power could add a unit
 
 
 def pseudo_dimension(dim: int, depth: int, width: int) -> int:

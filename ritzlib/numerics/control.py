@@ -125,6 +125,13 @@ class Control:
 
     def restore(self, identity: Identity) -> dict[str, Any]:
         """The saved state, or an empty one. The generator is put back where it was."""
+        state = self.read(identity)
+        if state:
+            self.generator.set_state(state["generator"].cpu())
+        return state
+
+    def read(self, identity: Identity) -> dict[str, Any]:
+        """The saved state, or an empty one. That of another run is refused."""
         if self.checkpoint is None or not Path(self.checkpoint).exists():
             return {}
         name, device = f"checkpoint {str(self.checkpoint)!r}", self.generator.device
@@ -143,5 +150,4 @@ class Control:
                 f"{name} was written on another kind of device than {device.type!r}, whose random numbers differ; "
                 "resume with the device that it began on"
             )
-        self.generator.set_state(generator_state)
         return state

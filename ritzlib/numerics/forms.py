@@ -39,6 +39,8 @@ class Forms:
         The boundary points.
     penalty, robin : Tensor (m,)
         Their weights times ε₁ on Dirichlet walls, and times α on Robin walls.
+    drift : Tensor (n, d), default None
+        A field F. With it, ∇u + uF takes the place of ∇u.
 
     Examples
     --------
@@ -59,6 +61,7 @@ class Forms:
     wall_x: Tensor
     penalty: Tensor
     robin: Tensor
+    drift: Tensor | None = None
 
     @classmethod
     def on(cls, problem: Operator, x: Tensor, weights: Tensor, walls: Walls, boundary_penalty: float) -> "Forms":
@@ -74,7 +77,8 @@ class Forms:
         gain, wall_gain = len(self.x) / len(inside), len(self.wall_x) / len(on_wall)
         mass, potential, diffusion = (gain * part[inside] for part in (self.mass, self.potential, self.diffusion))
         penalty, robin = (wall_gain * part[on_wall] for part in (self.penalty, self.robin))
-        return Forms(self.x[inside], mass, potential, diffusion, self.root, self.wall_x[on_wall], penalty, robin)
+        drift = None if self.drift is None else self.drift[inside]
+        return Forms(self.x[inside], mass, potential, diffusion, self.root, self.wall_x[on_wall], penalty, robin, drift)
 
     def split(self, count: int) -> list["Forms"]:
         """`count` blocks of the points, whose forms add up to these."""
@@ -82,7 +86,15 @@ class Forms:
             return [self]
         inside = zip(*(part.tensor_split(count) for part in (self.x, self.mass, self.potential, self.diffusion)))
         on_wall = zip(*(part.tensor_split(count) for part in (self.wall_x, self.penalty, self.robin)))
-        return [Forms(x, rho, w, a, self.root, *wall) for (x, rho, w, a), wall in zip(inside, on_wall)]
+        drifts = [None] * count if self.drift is None else self.drift.tensor_split(count)
+        return [
+            Forms(x, rho, w, a, self.root, wall_x, penalty, robin, drift)
+            for (x, rho, w, a), (wall_x, penalty, robin), drift in zip(inside, on_wall, drifts)
+        ]
+
+    def with_drift(self, u: Tensor, grad: Tensor) -> Tensor:
+        """∇u + uF, from values (n, ...) and gradients (n, d, ...). Without a `drift` that is ∇u."""
+        return grad if self.drift is None else grad + torch.einsum("nd,n...->nd...", self.drift, u)
 
     def energies(self, u: Tensor, grad: Tensor, on_wall: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The parts of a(u,u): the gradient term point by point, then the potential, penalty and Robin terms.
@@ -95,7 +107,7 @@ class Forms:
 
     def matrices(self, u: Tensor, grad: Tensor, on_wall: Tensor) -> tuple[Tensor, Tensor]:
         """K_ij = a(u_i, u_j) and M_ij = (u_i, u_j), from values (n, k), gradients (n, d, k) and wall values (m, k)."""
-        flux = (self.root.T @ grad * self.diffusion.sqrt()[:, None, None]).flatten(0, 1)
+        flux = (self.root.T @ self.with_drift(u, grad) * self.diffusion.sqrt()[:, None, None]).flatten(0, 1)
         potential = (u.T * self.potential) @ u
         boundary = (on_wall.T * (self.penalty + self.robin)) @ on_wall
         return flux.T @ flux + potential + boundary, (u.T * self.mass) @ u

@@ -1,5 +1,6 @@
 """`Penalized`: the settings of the paper's method, and the way from them to a result."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,16 +13,23 @@ from ritzlib.numerics import checks
 from ritzlib.numerics.control import Control
 from ritzlib.numerics.sampling import Sampler
 from ritzlib.numerics.tensors import threads
-from ritzlib.penalized import optimizers, own_network, points
-from ritzlib.penalized.bars import judge, measure
+from ritzlib.penalized import optimizers, own_loss, own_network, points
+from ritzlib.penalized.bars import estimate_eigenvalues, measure
 from ritzlib.penalized.network import MAX_K, NetworkPerMode, ResidualNet
-from ritzlib.penalized.points import Sampling, bubble_sampler, check_sampling
+from ritzlib.penalized.points import Sampling, check_sampling
+from ritzlib.penalized.terms import Loss
 from ritzlib.penalized.training import Training
+from ritzlib.penalized.trial_space import sampler_following
 from ritzlib.problem import Domain, Problem
 from ritzlib.result import Result
 from ritzlib.result.origin import RunIdentity
 
 ONE_THREAD_UP_TO = 2**18  # points × width; on smaller layers a second thread costs more than it gives
+MOST_PENALISED_WALLS = 20  # a 10-D box's; the plain network cannot learn to vanish on many more (notebook 15)
+FACTOR_NOTE = (
+    f"with over {MOST_PENALISED_WALLS} Dirichlet walls, the network is multiplied by a factor that vanishes on them, "
+    "in place of the paper's penalty; give a finite boundary_penalty to have that"
+)
 
 
 @dataclass(frozen=True)
@@ -30,12 +38,15 @@ class Penalized:
 
     Its eigenvalues a(ξ,ξ)/‖ξ‖² include the boundary term, as the paper's do. The defaults are our recipe for a CPU,
     and `Penalized.paper` gives the paper's. It needs a finite Box, a Ball or a Polygon, walls that are not periodic,
-    and k ≤ 20.
+    and k ≤ 20. A result is converged if its estimated training error is at most 2% of the spectrum's scale.
 
     Parameters
     ----------
     boundary_penalty : float, default None
-        ε₁. None leaves a bias of about 0.5% up to three dimensions, and 2% above.
+        ε₁. ``math.inf`` is not in the paper: it multiplies the network by a factor that vanishes on the Dirichlet walls
+        of a Box or Ball, and leaves no bias. None leaves a bias of about 0.5% up to three dimensions, and 2% above or
+        without the `schedule`. On a Box with over 20 Dirichlet walls None takes the factor, unless the points are
+        uniform.
     constraint_penalty : float, default None
         ε₂, which must exceed λ_k and λ_k − λ₁. None also measures the potential from its mean in a trial ground
         state, so that potentials of any sign and size train alike; the ε₂ in the record then goes with that shift.
@@ -44,9 +55,11 @@ class Penalized:
     depth : int, default 4
         The built-in network's number of residual blocks.
     steps : int or tuple of int, default None
-        For each network. None is 1200 up to two dimensions, 2000 up to five, and 4000 above.
+        For each network. None is 1200 up to two dimensions, 2000 up to five, and 4000 above. For Adam without a
+        schedule, as in the paper's recipe, it is 5000 up to five dimensions.
     points : int, default None
-        Interior points at each step. None is 256, 1024 or 2048, likewise.
+        Interior points at each step. None is 256, 1024 or 2048, likewise. It is 2048 for the paper's recipe, and at
+        most 1024 with the factor.
     boundary_points : int, default None
         At each step. None is a quarter of `points`, and at least 64.
     core_points : int, default 0
@@ -75,6 +88,13 @@ class Penalized:
     network : callable, default None
         Your own, in place of the built-in one: a function from d to a new torch module, which maps points (n, d),
         scaled to [−1, 1], to values (n,) or (n, 1). It runs in eval mode. `load` needs it for the eigenfunctions.
+    loss : callable, default None
+        Your own, in place of the paper's: a function ``(energy, norm, overlaps, eps2)`` that returns a scalar tensor.
+        It gets a(u,u), ‖u‖², the products ⟨u, ξ_i/‖ξ_i‖⟩ with the earlier networks, of shape (k − 1,), and ε₂. If
+        `constraint_penalty` is None, the energy is that with the shifted potential.
+    restarts : int, default 2
+        The most times that each network is trained again, from a lower function that Rayleigh–Ritz finds beside it.
+        That mends a skipped mode, and a note says so. With 0, or with a `pool`, the cost is exactly `steps`.
 
     Examples
     --------
@@ -102,13 +122,18 @@ class Penalized:
     start: str = "squares"
     evaluation_points: int | None = None
     network: own_network.Factory | None = None
+    loss: Loss | None = None
+    restarts: int = 2
 
     def __post_init__(self) -> None:
-        for name in ("boundary_penalty", "constraint_penalty", "learning_rate"):
+        if not (isinstance(self.boundary_penalty, float) and self.boundary_penalty == math.inf):
+            checks.field(self, "boundary_penalty", checks.number, positive=True)
+        for name in ("constraint_penalty", "learning_rate"):
             checks.field(self, name, checks.number, positive=True)
         for name, most in (("width", 2048), ("points", 10**7), ("boundary_points", 10**7), ("depth", 64)):
             checks.field(self, name, checks.integer, most=most)
         checks.field(self, "evaluation_points", checks.integer, least=1024)
+        checks.field(self, "restarts", checks.integer, least=0)
         checks.field(self, "core_points", checks.integer, least=0, most=10**7)
         checks.field(self, "steps", checks.integers if isinstance(self.steps, Sequence) else checks.integer)
         checks.field(self, "pool", checks.integers, length=2, most=10**7)
@@ -123,12 +148,14 @@ class Penalized:
             checks.choice("optimizer, unless it is a function of the parameters,", self.optimizer, optimizers.BY_NAME)
         if isinstance(self.network, nn.Module) or not (self.network is None or callable(self.network)):
             raise TypeError("network must be a function that builds a module, such as lambda dim: nn.Sequential(...)")
+        if not (self.loss is None or callable(self.loss)):
+            raise TypeError(f"loss must be a function of (energy, norm, overlaps, eps2), got {self.loss!r}")
         if self.core_points and (self.sampling != "uniform" or self.pool):
             raise ValueError("core_points needs sampling='uniform' and no pool")
 
     @classmethod
     def paper(cls, *penalties: Any, **settings: Any) -> "Penalized":
-        """The paper's recipe: Adam at 0.001 throughout, independent uniform points, a random start.
+        """The paper's recipe: Adam at 0.001 throughout, independent uniform points, a random start, no restarts.
 
         Parameters
         ----------
@@ -141,13 +168,13 @@ class Penalized:
         'adam'
         """
         recipe: dict[str, Any] = dict(optimizer="adam", learning_rate=1e-3, schedule=False, start="random")
-        recipe |= dict(sampling="uniform", sobol=False)
+        recipe |= dict(sampling="uniform", sobol=False, restarts=0)
         return cls(*penalties, **recipe | settings)
 
     @property
     def has_own_parts(self) -> bool:
-        """Whether the network, the optimiser or the sampling is the user's."""
-        return any(map(callable, (self.network, self.optimizer, self.sampling)))
+        """Whether the network, the optimiser, the sampling or the loss is the user's."""
+        return any(map(callable, (self.network, self.optimizer, self.sampling, self.loss)))
 
     def sized_for(self, dim: int) -> "Penalized":
         """These settings, with every size that is None filled in for a problem in `dim` dimensions.
@@ -156,6 +183,10 @@ class Penalized:
         4000
         """
         steps, count = (1200, 256) if dim <= 2 else (2000, 1024) if dim <= 5 else (4000, 2048)
+        if self.optimizer == "adam" and not self.schedule and dim <= 5:  # the paper's recipe is slower, and noisier
+            steps, count = 5000, 2048
+        if self.boundary_penalty == math.inf:  # its integrals are far less noisy
+            count = min(count, 1024)
         sizes: dict[str, Any] = {
             "width": max(32, 2 * dim + 8),
             "steps": steps,
@@ -167,20 +198,26 @@ class Penalized:
         return replace(self, **{name: size for name, size in sizes.items() if getattr(self, name) is None})
 
     def solve(self, problem: Problem, k: int, control: Control, start: Result | None = None) -> Result:
-        """Train and judge. Call `ritzlib.solve`, which makes the `control`, checks the problem and keeps a record."""
+        """Train, and estimate the errors. Call `ritzlib.solve`, which makes the `control` and keeps a record."""
         self._check(problem, k, start)
-        method: Any = self.sized_for(problem.domain.dim)
+        identity = RunIdentity(problem, k, self.sized_for(problem.domain.dim), control)
+        saved = control.read(identity)
+        takes_factor = self._takes_factor(problem, saved)
+        method: Any = (replace(self, boundary_penalty=math.inf) if takes_factor else self).sized_for(problem.domain.dim)
         device = control.generator.device
-        identity = RunIdentity(problem, k, method, control)
-        method._check_own_parts(problem.domain, device)
+        method._check_own_parts(problem.domain, k, device)
+
         count = 1 if method.points * method.width <= ONE_THREAD_UP_TO else torch.get_num_threads()
         with threads(count), control.interruptible():
             training = Training(problem, k, method, control, identity)
-            training.run()
-            penalties, history = training.penalties, training.history.as_arrays()
-            result = judge(problem, training.modes, penalties, history, method.evaluation_points, control.generator)
-        result.record = {"boundary_penalty": penalties.eps1, "constraint_penalty": penalties.eps2}
-        result.record |= {"shift": penalties.shift, "evaluation_points": method.evaluation_points}
+            training.run(saved)
+            result = estimate_eigenvalues(training)
+
+        if takes_factor:
+            result.notes.append(FACTOR_NOTE)
+        if any(training.restarts):
+            again = ", ".join(str(j + 1) for j in np.flatnonzero(training.restarts))
+            result.notes.append(f"network {again} was trained again, from a lower function that it had missed")
         if callable(method.sampling) and not points.follows_seed(
             method.sampling, problem.domain, method.points, device
         ):
@@ -194,14 +231,26 @@ class Penalized:
         assert isinstance(result.modes, NetworkPerMode)
         if "network" not in result.details:  # training diverged
             return not result.converged
-        sampler = bubble_sampler(problem.domain, torch.Generator().manual_seed(2**62))
-        count = min(2**16, result.record["evaluation_points"])
-        found = measure(problem, result.modes, result.record["boundary_penalty"], count, sampler)
+        eps1, networks = result.record["boundary_penalty"], list(result.modes.networks)
+        sampler = sampler_following(problem, eps1, networks, torch.Generator().manual_seed(2**62))
+        found = measure(problem, networks, eps1, min(2**16, result.record["evaluation_points"]), sampler)
         quotients, noise = found.quotients[result.details["network"]], found.noise[result.details["network"]]
         slack = 6 * np.hypot(noise, result.details["sampling_error"]) + 1e-5 * abs(quotients)
         return bool((abs(quotients - result.eigenvalues) <= slack).all())
 
-    def _check_own_parts(self, domain: Domain, device: torch.device) -> None:
+    def _takes_factor(self, problem: Problem, saved: dict[str, Any]) -> bool:
+        """Whether `boundary_penalty=None` stands for ∞. A checkpoint goes on as it began."""
+        if self.boundary_penalty is not None:
+            return False
+        if saved:
+            return saved.get("eps1") == math.inf
+        if self.sampling == "uniform":  # such points miss the modes with the factor too, and they are the paper's
+            return False
+        return problem.domain.has_cutoff and problem.dirichlet.sum() > MOST_PENALISED_WALLS
+
+    def _check_own_parts(self, domain: Domain, k: int, device: torch.device) -> None:
+        if self.loss is not None:
+            own_loss.check(self.loss, k, device)
         if callable(self.sampling):
             check_sampling(self.sampling, domain, self.points or 0, device)
         if self.network is not None:
@@ -221,6 +270,8 @@ class Penalized:
             )
         if not problem.domain.has_wall_chart:
             raise ValueError("Penalized integrates over the walls, which it cannot do on a Region; use Subspace")
+        if self.boundary_penalty == math.inf and not problem.domain.has_cutoff:
+            raise ValueError("boundary_penalty=inf needs a Box or a Ball; a Polygon has no factor that vanishes on it")
         _check_weight(problem)
         if self.core_points and not problem.domain.has_core:
             raise ValueError("core_points needs a Ball without a hole")

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ritzlib.numerics import checks
 from ritzlib.numerics.tensors import layer, like
+from ritzlib.penalized.factor import factor
 from ritzlib.problem import Domain
 from ritzlib.result import Modes
 
@@ -88,14 +90,18 @@ def _matrix_and_bias(weights: Tensor) -> tuple[Tensor, ...]:
 class NetworkPerMode(Modes):
     """k `networks`, in the order of training. Each holds ξ/amplitude as a function of y in [−1, 1]^d.
 
+    With `dirichlet`, a bool for each side, ξ is also multiplied by the factor that vanishes on those sides.
     `mixing` (k, k) normalises and sorts the ξ.
     """
 
     amplitude: Tensor
     mixing: Tensor
 
-    def __init__(self, domain: Domain, k: int, **config: Any) -> None:
+    def __init__(self, domain: Domain, k: int, dirichlet: list[bool] | None = None, **config: Any) -> None:
         super().__init__(domain, k=checks.integer("k", k, 1, MAX_K), **config)
+        self.dirichlet = dirichlet
+        if dirichlet is not None:
+            self.config["dirichlet"], self.format_version = dirichlet, 3
         self.networks = nn.ModuleList()
         self.register_buffer("amplitude", torch.ones((), dtype=torch.float64))
         self.register_buffer("mixing", torch.zeros(k, k, dtype=torch.float64))
@@ -103,8 +109,10 @@ class NetworkPerMode(Modes):
 
     def minimisers(self, x: Tensor) -> Tensor:
         """The functions ξ (n, k) as trained: neither normalised nor sorted."""
-        values = [value(net, self.domain, x) for net in self.networks]
-        return torch.stack(values, 1).double() * self.amplitude
+        values = torch.stack([value(net, self.domain, x) for net in self.networks], 1).double()
+        if self.dirichlet is not None:
+            values = values * factor(self.domain, np.array(self.dirichlet), x)[:, None]
+        return values * self.amplitude
 
     def forward(self, x: Tensor) -> Tensor:
         return self.minimisers(x) @ self.mixing
@@ -118,8 +126,8 @@ class ResidualModes(NetworkPerMode):
     3
     """
 
-    def __init__(self, domain: Domain, k: int, width: int, depth: int) -> None:
-        super().__init__(domain, k, width=width, depth=depth)
+    def __init__(self, domain: Domain, k: int, width: int, depth: int, dirichlet: list[bool] | None = None) -> None:
+        super().__init__(domain, k, dirichlet, width=width, depth=depth)
         self.networks.extend(ResidualNet(domain.dim, width, depth) for _ in range(k))
 
 

@@ -44,8 +44,10 @@ class OwnModes(NetworkPerMode):
 
     format_version = 2
 
-    def __init__(self, domain: Domain, k: int, seed: int, network: Factory | None = None) -> None:
-        super().__init__(domain, k, seed=seed)
+    def __init__(
+        self, domain: Domain, k: int, seed: int, network: Factory | None = None, dirichlet: list[bool] | None = None
+    ) -> None:
+        super().__init__(domain, k, dirichlet, seed=seed)
         self.unused_weights: dict[str, Tensor] = {}  # a file's, while there is no network to put them in
         if network is not None:
             self.networks.extend(build(network, domain, seed, j) for j in range(k))
@@ -63,7 +65,7 @@ class OwnModes(NetworkPerMode):
         cls, domain: Domain, config: dict[str, Any], weights: dict[str, Tensor], network: Callable | None
     ) -> Modes:
         try:
-            modes = cls(domain, config["k"], config["seed"], network)
+            modes = cls(domain, config["k"], config["seed"], network, config.get("dirichlet"))
         except _BadNetworkError as error:
             raise WrongNetworkError(str(error)) from error
         if network is None:

@@ -1,11 +1,14 @@
 """The two penalties: their defaults, which follow the problem's units, and their course during training."""
 
+import math
 from typing import NamedTuple
 
-from torch import Tensor
+import torch
 
+from ritzlib.numerics.forms import rayleigh_ritz
 from ritzlib.numerics.sampling import Sampler
-from ritzlib.penalized.trial_space import rough_spectrum
+from ritzlib.penalized.points import draw_forms
+from ritzlib.penalized.trial_space import DEPENDENT, TrialSpace
 from ritzlib.problem import Problem
 
 LONGEST_WALL_RAMP = 500  # steps, unless that is under a sixth of the run
@@ -19,7 +22,7 @@ class Penalties(NamedTuple):
     shift: float  # the level from which the loss measures the potential
     soft_wall: float  # A/r for the inradius r: an ε₁ that a new network can train with
     energy_unit: float  # about λ_k − λ₁; the optimiser sees the loss in this unit
-    mean_density: float
+    mean_mass: float  # the mean of ρ over the domain, or with the factor that of ρc²
 
     def scheduled(self, step: int, steps: int) -> tuple[float, float]:
         """The factor on ε₁, and ε₂, at this step. Both reach their set values by half way.
@@ -32,25 +35,40 @@ class Penalties(NamedTuple):
 
 
 def choose_penalties(
-    problem: Problem, k: int, eps1: float | None, eps2: float | None, sampler: Sampler, sample: tuple[Tensor, Tensor]
+    problem: Problem, k: int, eps1: float | None, eps2: float | None, scheduled: bool, sampler: Sampler
 ) -> Penalties:
-    """Fill in the penalties that are None, from a `sample` of weighted points and a rough Rayleigh–Ritz solve."""
-    dim, (x, weights) = problem.domain.dim, sample
+    """Fill in the penalties that are None, from the domain's measures and a rough Rayleigh–Ritz solve."""
+    dim, (x, weights) = problem.domain.dim, sampler.interior(4096)
     mean_density = float(weights @ problem.density(x) / weights.sum())
-    diffusion = float(problem.diffusion(x).mean()) * problem.matrix.diagonal().max()
-    area_over_volume = float(sampler.walls(1024).weights.sum())
+    diffusion = float(problem.diffusion(x).mean() * problem.matrix.diagonal().max())
+    area_over_volume = float(problem.domain.wall_shares().sum())
     soft_wall = diffusion * area_over_volume / dim
 
-    # On a cube or ball, ε₁ = c · soft_wall leaves a relative bias of about 2/c. In high dimension a stiffer wall than
-    # c = 100 costs more in training than it saves in bias.
-    eps1 = eps1 or (400 if dim <= 3 else 100) * soft_wall
+    # On a cube or ball, ε₁ = c · soft_wall leaves a relative bias of about 2/c. In high dimension, or without the
+    # schedule, a stiffer wall than c = 100 costs more in training than it saves in bias.
+    eps1 = eps1 or (400 if dim <= 3 and scheduled else 100) * soft_wall
+    mean_mass = mean_density if eps1 < math.inf else float(draw_forms(problem, sampler, 4096, eps1).mass.sum())
 
-    upper_bounds, mean_potential, low_potential = rough_spectrum(problem, k, sampler, eps1)
+    upper_bounds, mean_potential, low_potential = _rough_spectrum(problem, k, eps1, sampler)
     spread = upper_bounds[-1] - min(upper_bounds[0], mean_potential)
     energy_unit = max(spread, soft_wall**2 / diffusion / mean_density)
     if eps2 is not None:
-        return Penalties(eps1, eps2, 0.0, soft_wall, energy_unit, mean_density)
+        return Penalties(eps1, eps2, 0.0, soft_wall, energy_unit, mean_mass)
 
     # ε₂ must exceed λ_k and λ_k − λ₁. The upper bounds are above the λ's, and the low potential is below them.
-    eps2 = max(6 * energy_unit, 1.5 * (upper_bounds[-1] - low_potential))
-    return Penalties(eps1, eps2, mean_potential, soft_wall, energy_unit, mean_density)
+    # It must also exceed the energy of a new network, which is as wide as the bubble, however narrow the modes are.
+    bubble = weights * problem.domain.bubble(x, problem.dirichlet) ** 2
+    potential_in_bubble = float(bubble @ problem.potential(x) / (bubble @ problem.density(x)))
+    eps2 = max(6 * energy_unit, 1.5 * (upper_bounds[-1] - low_potential), potential_in_bubble - mean_potential)
+    return Penalties(eps1, eps2, mean_potential, soft_wall, energy_unit, mean_mass)
+
+
+@torch.no_grad()
+def _rough_spectrum(problem: Problem, k: int, eps1: float, sampler: Sampler) -> tuple[list[float], float, float]:
+    """Rough upper bounds on λ₁ to λ_k, the mean of w/ρ in the trial ground state, and a low value of w/ρ."""
+    space = TrialSpace(problem, eps1, sampler)
+    values, vectors = rayleigh_ritz(*space.matrices(2**13), DEPENDENT)
+    forms = draw_forms(problem, sampler, 4096, eps1)
+    shares = forms.mass * (space(forms).u @ vectors[:, 0]) ** 2
+    potential = problem.potential(forms.x) / problem.density(forms.x)
+    return values[:k].tolist(), float(shares @ potential / shares.sum()), float(potential.quantile(0.001))

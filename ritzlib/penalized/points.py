@@ -10,9 +10,9 @@ from torch import Tensor
 
 from ritzlib.numerics import checks
 from ritzlib.numerics.forms import Forms
-from ritzlib.numerics.sampling import Sampler
+from ritzlib.numerics.sampling import BINS, Sampler, Walls
 from ritzlib.numerics.tensors import seeded
-from ritzlib.penalized.penalties import Penalties
+from ritzlib.penalized.factor import forms_with_factor
 from ritzlib.problem import Domain, Problem
 
 Sampling = Callable[[int, torch.Generator], tuple[Any, Any]]
@@ -20,25 +20,56 @@ REFIT_EVERY = 100  # steps
 
 
 def uniform_share(domain: Domain) -> float:
-    """Of each axis's histogram. In high dimension a large one would leave few points where the modes live."""
-    return 0.5 if domain.dim <= 3 else 0.2
+    """Of each axis's histogram. A point has this chance on each axis to stray from the modes, so it falls with d."""
+    return min(0.5, 2 / domain.dim)
 
 
-def bubble_sampler(domain: Domain, generator: torch.Generator) -> Sampler:
-    """A sampler that follows the square of the domain's rough guess at the ground state."""
-    sampler = Sampler(domain, generator)
-    for _ in range(3):
-        x, weights = sampler.interior(2**14)
-        sampler.observe(weights * domain.bubble(x) ** 2)
-        sampler.refit(uniform_share(domain), memory=0)
+def bubble_sampler(problem: Problem, generator: torch.Generator) -> Sampler:
+    """A sampler that follows the square of the domain's bubble, its rough guess at the ground state.
+
+    That square is a product over the chart's coordinates, so each histogram is its profile along one coordinate.
+    """
+    domain, sampler = problem.domain, Sampler(problem.domain, generator)
+    midpoints = (torch.arange(BINS).to(sampler.probabilities) + 0.5) / BINS
+    profiles = []
+    for axis in range(domain.chart_dim):
+        t = midpoints.new_full((BINS, domain.chart_dim), 0.6)  # any point but the centre, where a ball has no direction
+        t[:, axis] = midpoints
+        x, jacobian = domain.chart(t)
+        profile = jacobian * domain.bubble(x, problem.dirichlet) ** 2
+        profiles.append(profile / profile.sum())
+    sampler.use((1 - uniform_share(domain)) * torch.stack(profiles) + uniform_share(domain) / BINS)
     return sampler
 
 
-class Points:
-    """Draws the batches that `method` asks for: fresh ones, or subsets of one fixed pool."""
+def forms_on(problem: Problem, x: Tensor, weights: Tensor, walls: Walls, eps1: float) -> Forms:
+    """The problem's forms on these points, with the penalty ε₁ on Dirichlet walls, or with the factor if it is ∞."""
+    if eps1 == math.inf:
+        return forms_with_factor(problem, x, weights, walls)
+    return Forms.on(problem, x, weights, walls, eps1)
 
-    def __init__(self, problem: Problem, method: Any, penalties: Penalties, generator: torch.Generator) -> None:
-        self.problem, self.method, self.penalties, self.generator = problem, method, penalties, generator
+
+def draw_forms(problem: Problem, sampler: Sampler, n: int, eps1: float) -> Forms:
+    """The forms on n new interior points, and half as many on the walls."""
+    return forms_on(problem, *sampler.interior(n), sampler.walls(_wall_count(problem, eps1, n // 2)), eps1)
+
+
+def _wall_count(problem: Problem, eps1: float, wanted: int) -> int:
+    """Where the factor vanishes on every wall there is no boundary term, and one point keeps the shapes."""
+    return 1 if eps1 == math.inf and problem.dirichlet.all() else wanted
+
+
+class Points:
+    """Draws the batches that `method` asks for: fresh ones, or subsets of one fixed pool.
+
+    The weights are divided by `mean_mass`, so that a network with values of order one has a norm of order one.
+    """
+
+    def __init__(
+        self, problem: Problem, method: Any, eps1: float, mean_mass: float, generator: torch.Generator
+    ) -> None:
+        self.problem, self.method, self.generator = problem, method, generator
+        self.eps1, self.mean_mass = eps1, mean_mass
         self.adaptive = method.sampling == "adaptive" and not method.pool
         self.sampler = Sampler(problem.domain, generator, sobol=method.sobol and not method.pool)
         self.pool = self._fresh(*method.pool) if method.pool else None
@@ -62,10 +93,9 @@ class Points:
             x, weights = self.sampler.interior(n)
         else:
             x, weights = self.sampler.uniform(n, self.method.core_points)
-        walls = self.sampler.walls(m)
-        # Over the mean density, a network with values of order one has a norm of order one.
-        walls = walls._replace(weights=walls.weights / self.penalties.mean_density)
-        return Forms.on(self.problem, x, weights / self.penalties.mean_density, walls, self.penalties.eps1)
+        walls = self.sampler.walls(_wall_count(self.problem, self.eps1, m))
+        walls = walls._replace(weights=walls.weights / self.mean_mass)
+        return forms_on(self.problem, x, weights / self.mean_mass, walls, self.eps1)
 
     def _subset(self, n: int, pool_size: int) -> Tensor:
         if n >= pool_size:

@@ -8,12 +8,32 @@ A function is given by its values `u` (n,) and gradients `grad` (n, d) at the in
 values `on_wall` (m,) at the boundary points.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
 from ritzlib.numerics.forms import Forms
+
+Loss = Callable[[Tensor, Tensor, Tensor, float], Tensor]
+
+
+def paper_loss(energy: Tensor, norm: Tensor, overlaps: Tensor, eps2: float) -> Tensor:
+    """L_k, from `energy` = a(u,u), `norm` = ‖u‖² and the `overlaps` ⟨u, ξ_i/‖ξ_i‖⟩ (k − 1,)."""
+    normalisation = (norm - 1) ** 2
+    orthogonality = overlaps.square().sum()
+    return energy / 2 + eps2 / 4 * (normalisation + 2 * orthogonality)
+
+
+def integrals(
+    forms: Forms, u: Tensor, grad: Tensor, on_wall: Tensor, earlier: Sequence[Tensor]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """a(u,u), ‖u‖² = ∫ρu², and the overlaps (k − 1,) of u with the `earlier` functions."""
+    energy = gradient_term(forms, grad).sum() + potential_term(forms, u) + boundary_term(forms, on_wall)
+    weighted = forms.mass * u
+    overlaps = u.new_zeros(len(earlier))
+    for i, xi in enumerate(earlier):
+        overlaps[i] = weighted @ xi
+    return energy, weighted @ u, overlaps
 
 
 def gradient_term(forms: Forms, grad: Tensor) -> Tensor:
@@ -31,44 +51,10 @@ def boundary_term(forms: Forms, on_wall: Tensor) -> Tensor:
     return (forms.penalty + forms.robin) @ on_wall.square()
 
 
-def normalisation_term(norm: Tensor) -> Tensor:
-    """(‖u‖² − 1)², from `norm` = ‖u‖²."""
-    return (norm - 1) ** 2
-
-
-def orthogonality_term(overlaps: Tensor) -> Tensor:
-    """Σ ⟨u, ξ_i/‖ξ_i‖⟩², from these inner products."""
-    return overlaps.square().sum()
-
-
-class Integrals(NamedTuple):
-    """a(u,u), ‖u‖² and the overlaps ⟨u, ξ_i/‖ξ_i‖⟩, over some of a batch's points."""
-
-    energy: Any = 0.0
-    norm: Any = 0.0
-    overlaps: Any = 0.0
-
-
-def inner_products(forms: Forms, u: Tensor, earlier: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """‖u‖² = ∫ρu², and the overlaps (k − 1,) of u with the `earlier` functions."""
-    weighted = forms.mass * u
-    overlaps = u.new_zeros(len(earlier))
-    for i, xi in enumerate(earlier):
-        overlaps[i] = weighted @ xi
-    return weighted @ u, overlaps
-
-
 def loss(
-    forms: Forms,
-    u: Tensor,
-    grad: Tensor,
-    on_wall: Tensor,
-    earlier: Sequence[Tensor],
-    eps2: float,
-    shift: float = 0,
-    elsewhere: Integrals | None = None,
+    forms: Forms, u: Tensor, grad: Tensor, on_wall: Tensor, earlier: Sequence[Tensor], eps2: float, shift: float = 0
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The penalised energy L_k(u) on a batch of points.
+    """The penalised energy L_k(u) on a batch of points, for a training loop of your own.
 
     Parameters
     ----------
@@ -82,8 +68,6 @@ def loss(
         ε₂, the weight of normalisation and orthogonality.
     shift : float, default 0
         The level from which the potential is measured. It moves all eigenvalues alike.
-    elsewhere : Integrals, default None
-        Where `forms` is one block of a large batch, what the other blocks add to each integral.
 
     Returns
     -------
@@ -102,10 +86,5 @@ def loss(
     >>> float(loss(forms, one, 0 * forms.x, one, earlier=[], eps2=100)[0])
     5.0
     """
-    gradient = gradient_term(forms, grad)
-    energy = gradient.sum() + potential_term(forms, u) + boundary_term(forms, on_wall)
-    norm, overlaps = inner_products(forms, u, earlier)
-    if elsewhere is not None:
-        energy, norm, overlaps = energy + elsewhere.energy, norm + elsewhere.norm, overlaps + elsewhere.overlaps
-    constraints = normalisation_term(norm) + 2 * orthogonality_term(overlaps)
-    return (energy - shift * norm) / 2 + eps2 / 4 * constraints, energy, norm, gradient
+    energy, norm, overlaps = integrals(forms, u, grad, on_wall, earlier)
+    return paper_loss(energy - shift * norm, norm, overlaps, eps2), energy, norm, gradient_term(forms, grad)

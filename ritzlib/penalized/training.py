@@ -2,6 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager, nullcontext
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,16 @@ from ritzlib.penalized.gradient import Evaluation, Objective
 from ritzlib.penalized.network import NetworkPerMode, ResidualModes, ResidualNet, value
 from ritzlib.penalized.own_network import OwnModes, trainable
 from ritzlib.penalized.penalties import choose_penalties
-from ritzlib.penalized.points import Points, bubble_sampler
+from ritzlib.penalized.points import Points, bubble_sampler, draw_forms
+from ritzlib.penalized.restart import Target, fit, lower_function
+from ritzlib.penalized.terms import paper_loss
+from ritzlib.penalized.trial_space import TrialSpace, sampler_following
 from ritzlib.problem import Problem
 
 WARMUP_STEPS = 50
 LARGEST_GRADIENT = 10  # for SOAP, whose bases would remember one wild batch for a hundred steps
 HISTORY_ROWS = 100
+LATE = 0.6  # the share of the steps after which training counts as late; the penalties are final by then
 
 
 class Training:
@@ -31,26 +36,31 @@ class Training:
     def __init__(self, problem: Problem, k: int, method: Any, control: Control, identity: Identity) -> None:
         self.problem, self.method, self.control, self.identity = problem, method, control, identity
         self.steps = method.steps[:k] if isinstance(method.steps, tuple) else (method.steps,) * k
-        self.guide = bubble_sampler(problem.domain, control.generator)
-        sample = self.guide.interior(4096)
+        self.guide = bubble_sampler(problem, control.generator)
         eps1, eps2 = method.boundary_penalty, method.constraint_penalty
-        self.penalties = choose_penalties(problem, k, eps1, eps2, self.guide, sample)
+        self.penalties = choose_penalties(problem, k, eps1, eps2, method.schedule, self.guide)
         with self._own_randomness():
-            self.points = Points(problem, method, self.penalties, control.generator)
-        self.modes = self._new_modes(k, *sample)
+            self.points = Points(problem, method, self.penalties.eps1, self.penalties.mean_mass, control.generator)
+        self.modes = self._new_modes(k)
+        self.starting_weights = [deepcopy(net.state_dict()) for net in self.modes.networks]
+        self.snapshots = deepcopy(self.modes.networks)  # each network as it was when its late training began
         self.history = History(k, control.generator.device)
+        self.restarts = [0] * k  # of each network, so far
 
-    def run(self) -> None:
-        """Train all the networks, or those that a checkpoint has left."""
-        saved = self.control.restore(self.identity)
+    def run(self, saved: dict[str, Any]) -> None:
+        """Train all the networks, or those that the `saved` state of a checkpoint has left."""
         first = saved.get("mode", 0)
         if saved:
-            self.modes.load_state_dict(saved["modes"])
-            self.history.sums = saved["log"]
-            self.control.steps_taken = sum(self.steps[:first]) + saved["step"]
+            self._resume(saved)
         with self.control.stoppable():
             for j in range(first, len(self.steps)):
                 self.train(j, saved if j == first else {})
+                while (target := self._lower_function(j)) is not None:
+                    self.modes.networks[j].load_state_dict(self.starting_weights[j])
+                    fit(self.modes.networks[j], self.problem.domain, target, self.control.generator)
+                    self.restarts[j] += 1
+                    self.history.sums[j] = 0
+                    self.train(j, {})
 
     def train(self, j: int, saved: dict[str, Any]) -> None:
         """Minimise L_(j+1) over network j."""
@@ -64,6 +74,8 @@ class Training:
                     forms.penalty = forms.penalty * wall_factor
                     _set_rates(optimizer, rates, step, steps)
                 found = self._descend(objective, optimizer, forms, eps2)
+            if step == int(LATE * steps):
+                self.snapshots[j].load_state_dict(objective.net.state_dict())
             if self.points.adaptive:
                 self.points.follow(found.importance, step)
             self.history.add(j, step, steps, found)
@@ -98,42 +110,65 @@ class Training:
             lengths = [self._length(xi) for xi in earlier]
             if self.points.adaptive:
                 sampler.use(self.guide.probabilities)
-        return (
-            Objective(net, earlier, lengths, self.problem.domain, self.penalties, self.method.width),
-            optimizer,
-            rates,
-        )
+        loss = self.method.loss or paper_loss
+        objective = Objective(net, earlier, lengths, loss, self.problem.domain, self.penalties, self.method.width)
+        return objective, optimizer, rates
+
+    def _lower_function(self, j: int) -> Target | None:
+        """The lower function from which network j should start again, if there is one and it may."""
+        # A run on a pool must learn from no other points.
+        if self.restarts[j] >= self.method.restarts or self.method.pool or self.control.interrupted:
+            return None
+        networks, eps1 = list(self.modes.networks)[: j + 1], self.penalties.eps1
+        sampler = sampler_following(self.problem, eps1, networks, self.control.generator)
+        return lower_function(TrialSpace(self.problem, eps1, sampler, networks), self.penalties)
+
+    def _resume(self, saved: dict[str, Any]) -> None:
+        self.control.generator.set_state(saved["generator"].cpu())
+        self.modes.load_state_dict(saved["modes"])
+        self.snapshots.load_state_dict(saved.get("snapshots") or self.modes.networks.state_dict())
+        self.history.sums = saved["log"]
+        self.restarts = saved.get("restarts", self.restarts)
+        repeated = sum(count * steps for count, steps in zip(self.restarts, self.steps))
+        self.control.steps_taken = sum(self.steps[: saved["mode"]]) + repeated + saved["step"]
 
     def _save(self, j: int, step: int, objective: Objective, optimizer: Optimizer) -> None:
         sampler = self.points.sampler
         state = {"mode": j, "step": step, "log": self.history.sums, "modes": self.modes.state_dict()}
-        state["optimizer"] = optimizer.state_dict()
+        state |= {"optimizer": optimizer.state_dict(), "restarts": self.restarts, "eps1": self.penalties.eps1}
+        state["snapshots"] = self.snapshots.state_dict()
         state["sampler"] = (sampler.probabilities, sampler.observed, objective.lengths)
         self.control.save(self.identity, state)
 
-    def _new_modes(self, k: int, x: Tensor, weights: Tensor) -> NetworkPerMode:
-        """k networks with their starting weights. The weighted points x tell how wide the ground state is."""
+    def _new_modes(self, k: int) -> NetworkPerMode:
+        """k networks with their starting weights."""
         domain, method, generator = self.problem.domain, self.method, self.control.generator
+        dirichlet = self.problem.dirichlet.tolist() if self.penalties.eps1 == math.inf else None
         modes: NetworkPerMode
         if method.network is not None:
-            modes = OwnModes(domain, k, generator.initial_seed(), method.network)
+            modes = OwnModes(domain, k, generator.initial_seed(), method.network, dirichlet)
         else:
-            modes = ResidualModes(domain, k, method.width, method.depth)
-            mass = weights * domain.bubble(x) ** 2
-            gain = 0.3 * (mass @ domain.to_unit(x).square() / mass.sum()).rsqrt().float()
+            modes = ResidualModes(domain, k, method.width, method.depth, dirichlet)
+            gain = 0.3 / self._bubble_widths()
             for j in range(k):
                 modes.networks[j] = net = ResidualNet(domain.dim, method.width, method.depth, generator)
                 if method.start == "squares":
                     net.start_on_squares(gain, constant=1.0 if j == 0 else 0.0)
-        modes.amplitude.fill_(math.exp(-domain.log_volume / 2) / math.sqrt(self.penalties.mean_density))
+        modes.amplitude.fill_(math.exp(-domain.log_volume / 2) / math.sqrt(self.penalties.mean_mass))
         return modes.to(generator.device)
+
+    def _bubble_widths(self) -> Tensor:
+        """The root mean square (d,) of each of the network's inputs, in the square of the domain's bubble."""
+        domain, (x, weights) = self.problem.domain, self.guide.interior(4096)
+        mass = weights * domain.bubble(x, self.problem.dirichlet) ** 2
+        return (mass @ domain.to_unit(x).square() / mass.sum()).sqrt().float()
 
     @torch.no_grad()
     def _length(self, net: nn.Module) -> Tensor:
         """‖ξ‖ of a trained network."""
-        x, weights = self.guide.interior(2**15)
-        mass = weights * self.problem.density(x) / self.penalties.mean_density
-        return (mass * value(net, self.problem.domain, x).double() ** 2).sum().sqrt().clamp_min(1e-30)
+        forms = draw_forms(self.problem, self.guide, 2**15, self.penalties.eps1)
+        norm = forms.mass @ value(net, self.problem.domain, forms.x).double() ** 2
+        return (norm / self.penalties.mean_mass).sqrt().clamp_min(1e-30)
 
     def _own_randomness(self, *where: int) -> AbstractContextManager:
         """A user's parts may draw from torch's global generator. Seed it by the run's seed and the place in the run."""

@@ -81,10 +81,9 @@ class Ball(Domain):
         r = (1 - self.filled * t[:, :1]) ** (1 / self.dim)
         return torch.cat([(r - self.hole) / (1 - self.hole), t[:, 1:]], 1)
 
-    def bubble(self, x: Tensor) -> Tensor:
-        r2 = self.to_unit(x).square().sum(1)
-        zero_on_walls = (1 - r2) * (r2 - self.hole**2) if self.hole else 1 - r2
-        return zero_on_walls * torch.exp(-self.dim * r2 / 4)
+    def bubble(self, x: Tensor, dirichlet: np.ndarray) -> Tensor:
+        zero_on_walls = torch.where(like(dirichlet, x) > 0, self.wall_functions(x), 1).prod(1)
+        return zero_on_walls * torch.exp(-int(dirichlet[0]) * self.dim * self.invariants(x)[:, 0] / 4)
 
     def standard(self, diffusion: np.ndarray) -> tuple[Domain, np.ndarray, np.ndarray]:
         return Ball(self.dim, inner_radius=self.hole), self.center, np.diag(self.half_widths)

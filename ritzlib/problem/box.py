@@ -87,8 +87,10 @@ class Box(Domain):
         weights = torch.where(pinned, 1, stretch).prod(1) * self.dim / like(self.half_widths, t)[axis]
         return Walls(x, weights, pinned * (2 * end - 1), sides)
 
-    def bubble(self, x: Tensor) -> Tensor:
-        return torch.cos(math.pi / 2 * self.to_unit(x)).prod(1)
+    def bubble(self, x: Tensor, dirichlet: np.ndarray) -> Tensor:
+        """The ground state of −Δ, with Neumann's condition on the other walls."""
+        at_lower, at_upper = like(dirichlet.reshape(-1, 2).T * [[-math.pi / 2], [math.pi / 2]], x)
+        return torch.lerp(at_lower, at_upper, (self.to_unit(x) + 1) / 2).cos().prod(1)
 
     def standard(self, diffusion: np.ndarray) -> tuple[Domain, np.ndarray, np.ndarray]:
         return Box([-1] * self.dim, [1] * self.dim), self.center, np.diag(self.half_widths)

@@ -48,6 +48,7 @@ class Domain:
     outlines: Sequence[np.ndarray] = ()  # closed curves (n, 2) that a plot should draw
     inner_points: Any = ()  # (n, d), some in every piece, if the domain may have several
     has_core = False  # whether `Sampler.uniform` can fill the inner half of a radius
+    has_cutoff = True  # whether it has `wall_functions`
     has_wall_chart = True  # whether its walls can be integrated over, as any condition but Dirichlet's needs
 
     @property
@@ -98,8 +99,8 @@ class Domain:
         """Warp uniform t so that the chart's points are uniform in the domain."""
         return t
 
-    def bubble(self, x: Tensor) -> Tensor:
-        """A rough, smooth guess (n,) at the shape of the Dirichlet ground state."""
+    def bubble(self, x: Tensor, dirichlet: np.ndarray) -> Tensor:
+        """A rough, smooth guess (n,) at the ground state. It is a product of one function of each chart coordinate."""
         return 1 + 0 * x[:, 0]  # a function of x, so that autograd can take its gradient
 
     def standard(self, diffusion: np.ndarray) -> tuple["Domain", np.ndarray, np.ndarray]:

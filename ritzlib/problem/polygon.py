@@ -35,6 +35,7 @@ class Polygon(Domain):
     [0, 1, 2]
     """
 
+    has_cutoff = False
     starts: np.ndarray  # type: ignore[assignment]  # of the edges; a polygon never needs `Domain.starts`
 
     def __init__(self, vertices: ArrayLike, holes: Iterable[ArrayLike] = ()) -> None:

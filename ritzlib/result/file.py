@@ -17,7 +17,7 @@ from ritzlib.problem import Ball, Box, Domain, Particles, Polygon, Space
 from ritzlib.problem.region import MissingWallsError, StoredRegion
 from ritzlib.result.modes import Modes, WrongNetworkError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DOMAINS: dict[str, Any] = {kind.__name__: kind for kind in (Box, Ball, Polygon, Space, Particles)}
 DOMAINS["Region"] = StoredRegion
 ALWAYS_UNPACKED = 2**26  # bytes

@@ -34,6 +34,7 @@ def problem_differences(problem: Problem, record: dict[str, Any]) -> list[str]:
 
 def run_differences(problem: Problem, settings: dict[str, Any], run: dict[str, Any]) -> Iterator[str]:
     """Those from a stored `run`. It does not identify the user's code, so a method with any always differs."""
+    settings = {name: settings[name] for name in settings if name != "restarts"}  # a setting that those releases lack
     yield from differences({name: run[name] for name in run if name not in (*OF_THE_PROBLEM, "coefficients")}, settings)
     values = _values(problem)
     yield from (name for name in OF_THE_PROBLEM if not close(run.get(name), values.get(name)))

@@ -329,14 +329,19 @@ class Result:
         return f"<table>{table}</table>{remarks}"
 
     def _rows(self) -> list[list[str]]:
-        rows = [["mode", "eigenvalue", "error", "residual", "cluster"]]
-        for cluster in self.clusters:
-            name = f"{cluster[0] + 1}–{cluster[-1] + 1}" if len(cluster) > 1 else ""
-            for j in cluster:
-                value = _to_known_digits(self.eigenvalues[j], self.errors[j])
-                residual = "–" if np.isnan(self.residuals[j]) else f"{self.residuals[j]:.1e}"
-                rows.append([str(j + 1), value, f"{self.errors[j]:.1e}", residual, name])
-        return rows
+        """The header, and a row for each mode. A column with nothing in it is left out."""
+        biases = self.corrected_eigenvalues - self.eigenvalues
+        spans = [f"{group[0] + 1}–{group[-1] + 1}" if len(group) > 1 else "" for group in self.clusters for _ in group]
+        corrected = map(_to_known_digits, self.corrected_eigenvalues, self.errors)
+        columns = {
+            "mode": [str(j + 1) for j in range(len(self.eigenvalues))],
+            "eigenvalue": list(map(_to_known_digits, self.eigenvalues, self.errors)),
+            "error": [f"{error:.1e}" for error in self.errors],
+            "corrected": list(corrected) if (biases > 0).any() else [],
+            "residual": ["" if np.isnan(residual) else f"{residual:.1e}" for residual in self.residuals],
+            "cluster": spans,
+        }
+        return [list(row) for row in zip(*([name, *cells] for name, cells in columns.items() if any(cells)))]
 
     def _remarks(self) -> list[str]:
         status = ["converged"] if self.converged else [f"NOT CONVERGED: {doubt}" for doubt in self.doubts]
