@@ -132,7 +132,11 @@ def test_a_checkpoint_of_format_1_resumes(square, tmp_path):
     steps, path = [], shutil.copy(SAMPLES / "penalized_box.checkpoint", tmp_path)
     resumed = rl.solve(square, 2, rl.Penalized(**TINY), checkpoint=path, callback=lambda step, _: steps.append(step))
     assert steps == [10, 11, 12]
-    assert resumed.eigenvalues == pytest.approx([3171.2411, 6194.6207], rel=1e-3)  # as release 0.1.0 ended
+    for name, stored in torch.load(SAMPLES / "penalized_box.checkpoint")["modes"].items():
+        if name.startswith("networks.0."):  # its training was finished
+            assert torch.equal(resumed.modes.state_dict()[name], stored)
+    # As release 0.1.0 ended. It sampled the default ε₁, which makes nearly all of these values, to about 1%.
+    assert resumed.eigenvalues == pytest.approx([3171.2411, 6194.6207], rel=0.02)
 
 
 def test_a_checkpoint_from_another_device_is_named(square, tmp_path):
