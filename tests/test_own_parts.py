@@ -183,7 +183,8 @@ def test_noisy_weights_that_are_right_on_average_are_taken():
 @pytest.mark.parametrize("parts", [{}, dict(network=lambda dim: mlp(dim).double(), optimizer=lbfgs)])
 def test_a_batch_in_blocks_gives_the_same_training(monkeypatch, parts):
     problem = rl.Problem(rl.Box([0, 0], [1, 2]), lambda x: x[:, 0] ** 2, boundary={(0, "lower"): rl.Robin(2)})
-    method = rl.Penalized(**TINY | {"optimizer": "adam", "steps": 3, "boundary_points": 5, "schedule": False} | parts)
+    settings = dict(optimizer="adam", steps=3, boundary_points=5, schedule=False, restarts=0)
+    method = rl.Penalized(**TINY | settings | parts)
     whole = rl.solve(problem, 3, method)
     monkeypatch.setitem(gradient.BLOCK_SIZE, "cpu", 45)
     blocked = rl.solve(problem, 3, method)

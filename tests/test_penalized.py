@@ -13,7 +13,6 @@ from ritzlib.compendium import exact
 from ritzlib.numerics import control as training
 from ritzlib.numerics.forms import Forms
 from ritzlib.numerics.sampling import Sampler
-from ritzlib.penalized import gradient
 from ritzlib.penalized.network import ResidualNet
 
 quiet = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
@@ -67,7 +66,8 @@ def test_default_penalties_suit_the_problem(lower, upper, w, diffusion, density)
 def test_a_run_cut_short_is_covered(dim, steps):
     box = rl.Box([0] * dim, [1] * dim)
     result = rl.solve(rl.Problem(box), 2, rl.Penalized(steps=steps, evaluation_points=2**14))
-    assert (abs(result.eigenvalues - exact.box(box, 2)) <= result.errors).all()
+    misses = abs(result.eigenvalues - exact.box(box, 2))
+    assert (misses <= result.errors).all() and np.isfinite(result.errors).all()
 
 
 def test_collapse_to_zero_is_named():
@@ -96,17 +96,15 @@ def test_an_interrupted_run_resumes_from_its_checkpoint_to_the_same_answer(squar
     method, path, calls = make(**TINY), tmp_path / "state", []
     whole = rl.solve(square, 2, method)
 
-    def interrupting(*arguments, loss=penalized.loss):
-        calls.append(1)
+    def interrupt(step, _):
+        calls.append(step)
         if len(calls) == 9:
             os.kill(os.getpid(), signal.SIGINT)
-        return loss(*arguments)
 
-    monkeypatch.setattr(gradient, "loss", interrupting)
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
-    assert "training was interrupted" in rl.solve(square, 2, method, checkpoint=path).doubts
-    assert (rl.solve(square, 2, method, checkpoint=path).eigenvalues == whole.eigenvalues).all()
-    assert len(calls) == 2 * TINY["steps"]
+    assert "training was interrupted" in rl.solve(square, 2, method, checkpoint=path, callback=interrupt).doubts
+    assert (rl.solve(square, 2, method, checkpoint=path, callback=interrupt).eigenvalues == whole.eigenvalues).all()
+    assert calls == list(range(1, 1 + (2 + whole.details["restarts"].sum()) * TINY["steps"]))
     with pytest.raises(ValueError, match="checkpoint"):
         rl.solve(square, 2, method, seed=1, checkpoint=path)
 

@@ -11,7 +11,7 @@ DOMAINS = [rl.Box([0, -1, 2], [1, 3, 2.5]), rl.Ball(1), rl.Ball(5, 2, [1] * 5), 
 
 
 @pytest.mark.parametrize("domain", DOMAINS, ids=repr)
-@pytest.mark.parametrize("make", [Sampler, bubble_sampler])
+@pytest.mark.parametrize("make", [Sampler, lambda domain, generator: bubble_sampler(rl.Problem(domain), generator)])
 def test_weights_obey_the_divergence_theorem(domain, make):
     sampler = make(domain, torch.Generator().manual_seed(0))
     (x, weights), walls = sampler.interior(2**16), sampler.walls(2**16)

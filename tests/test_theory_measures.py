@@ -9,7 +9,7 @@ import torch
 from scipy import special
 
 import ritzlib as rl
-from ritzlib.compendium import complexity, exact, rates
+from ritzlib.compendium import complexity, exact, rates, theory
 
 
 @pytest.mark.parametrize("n", [2, 6, 12])
@@ -84,3 +84,19 @@ def test_the_slopes_interval_holds_the_truth_nineteen_times_in_twenty():
 def test_the_sizes_to_fit_lie_between_the_two_regimes(memorising, at_floor, expected):
     memorising, at_floor, expected = (np.array(list(text)) == "1" for text in (memorising, at_floor, expected))
     assert (rates.between(memorising, at_floor) == expected).all()
+
+
+def test_the_excess_on_a_ball_with_dirichlet_walls():
+    """u = 1 − r² has the quotient d(d + 4)/2."""
+    ground = rates.GroundState(6, None, math.inf, ball=True)
+    assert ground.eigenvalue == pytest.approx(special.jn_zeros(2, 1)[0] ** 2)
+    assert ground.excess(lambda x: 1 - x.square().sum(1, keepdim=True)) == pytest.approx(
+        30 - ground.eigenvalue, rel=1e-3
+    )
+
+
+def test_the_theorems_sizes():
+    assert theory.sizes(2**18, d=5, m=4) == (32, pytest.approx(2))
+    assert theory.sizes(2**18 + 1000, d=5, m=4)[0] == 33
+    with pytest.raises(ValueError, match="m must exceed"):
+        theory.sizes(100, d=20, m=8)

@@ -88,7 +88,7 @@ class Box(Domain):
         return Walls(x, weights, pinned * (2 * end - 1), sides)
 
     def bubble(self, x: Tensor, dirichlet: np.ndarray) -> Tensor:
-        """The ground state of −Δ, with Neumann's condition on the other walls."""
+        # The ground state of −Δ, with Neumann's condition on the other walls.
         at_lower, at_upper = like(dirichlet.reshape(-1, 2).T * [[-math.pi / 2], [math.pi / 2]], x)
         return torch.lerp(at_lower, at_upper, (self.to_unit(x) + 1) / 2).cos().prod(1)
 
