@@ -24,8 +24,8 @@
 # This is the method of X. Ji, Y. Jiao, X. Lu, P. Song and F. Wang, *Deep Ritz Method for Elliptical Multiple Eigenvalue
 # Problems*, Journal of Scientific Computing 98, 48 (2024),
 # [doi:10.1007/s10915-023-02443-8](https://doi.org/10.1007/s10915-023-02443-8). These notebooks are an independent
-# reproduction. Notebooks [1](01_penalized_form.ipynb) to [7](07_error_bound.ipynb) follow the paper. To solve a problem of
-# your own, go to [notebook 10](10_your_own_problem.ipynb); to try a network of your own, to
+# reproduction. Notebooks [1](01_penalized_form.ipynb) to [7](07_error_bound.ipynb) follow the paper, and
+# [15](15_size_and_dimension.ipynb) tries its abstract's claims. To solve a problem of your own, go to [notebook 10](10_your_own_problem.ipynb); to try a network of your own, to
 # [notebook 12](12_your_own_method.ipynb).
 #
 # ## What we could read
@@ -49,6 +49,7 @@
 # | Dirichlet | the exact eigenvalues of the problem above |
 # | Robin | the slightly lower ones that a penalised wall gives, even after perfect training |
 # | corrected | after we have removed that bias, to first order; the paper does not |
+# | the factor | our replacement for the wall's penalty: the network times a function that vanishes on the wall |
 # | D, W | a network's depth and width |
 # | n, N | the number of random points |
 # | m | how many derivatives the wall and the modes have |
@@ -68,6 +69,7 @@ from ritzlib.compendium.study import Study
 
 study = Study("00_overview", globals())
 notebooks = ["01_penalized_form", "03_square", "04_cube", "05_ball", "06_gradient_network", "07_error_bound"]
+notebooks += ["15_size_and_dimension"]
 beyond = ["08_subspace", "09_drums", "13_atoms_and_lattices", "14_slow_dynamics", "11_benchmarks"]
 manifests = {name: study.read(f"claims/{name}.json") for name in notebooks + beyond}
 

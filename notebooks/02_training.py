@@ -134,7 +134,7 @@ def train_by_hand(seed: int, steps: int) -> dict[str, list]:
 
 # %% [markdown]
 # `rl.Penalized.paper` is the same recipe in the library. Plain `rl.Penalized` keeps the loss and the network, and
-# departs from the recipe in five ways, which [notebook 4](04_cube.ipynb) weighs one by one:
+# departs from the recipe in six ways. [Notebook 4](04_cube.ipynb) weighs the first five one by one.
 #
 # | Departure | Why |
 # |:--|:--|
@@ -143,6 +143,7 @@ def train_by_hand(seed: int, steps: int) -> dict[str, list]:
 # | Points drawn where $u^2$ and the gradient are large, and weighted | In high dimension uniform points miss the mode |
 # | Sobol' points | They fill the domain more evenly |
 # | The optimiser SOAP, with clipped gradients | It takes curvature into account, at little cost |
+# | Restarts: if Rayleigh–Ritz with smooth waves finds a lower function beside a trained network, the network trains again from it | On a long box a network can settle on a higher mode than its own. The paper's figures are drawn without restarts |
 
 # %%
 steps, seeds = study.size(2500, 20), [0, 1]  # the steps are a multiple of 20, for the curves
@@ -191,7 +192,7 @@ study.figure(fig, "points_and_modes", caption)
 
 # %% [markdown]
 # The result prints with error bars. They measure the distance to the *Dirichlet* eigenvalues $2\pi^2$ and $5\pi^2$,
-# and here they are nearly all penalty bias, which `corrected_eigenvalues` removes to first order.
+# and here they are nearly all penalty bias, which the corrected values remove to first order.
 
 # %%
 defaults[0]

@@ -495,7 +495,7 @@ study.check("that bound exceeds the 200,000 points of a published step", publish
 # ## Four errors one by one
 #
 # The theorem's proof splits the error in four. We isolate each, for $w = \pi^2\|x\|^2$ on the unit cube, with the library's
-# CPU recipe at small sizes.
+# CPU recipe at small sizes, and without restarts.
 #
 # - **Penalty bias** is the distance between two exact spectra of the square, Robin and Dirichlet. It needs no training.
 #   The other three are measured from the Robin value, which leaves it out.
@@ -523,7 +523,7 @@ seeds = seeds[: study.size(None, 1)]
 
 def job(d: int, eps1: float, eps2: float, k: int = 1, seed: int = 0, **settings: object) -> Solve:
     problem = rl.Problem(rl.Box([0] * d, [1] * d), lambda x: w(x).sum(1))
-    return Solve(problem, k, rl.Penalized(eps1, eps2, **settings | tiny).sized_for(d), seed)
+    return Solve(problem, k, rl.Penalized(eps1, eps2, restarts=0, **settings | tiny).sized_for(d), seed)
 
 
 jobs = {"passed_on": job(1, firm, 1500, k=modes, steps=600)}
@@ -735,8 +735,9 @@ study.check("every fitted slope is steeper than −1/4", fits and all(fit.slope 
 # %% [markdown]
 # Where a slope can be read, it is steeper than the bound's. That is to be expected. Sampling noise of size $n^{-1/2}$ moves
 # the minimiser by as much, and the eigenvalue's error is the *square* of the eigenfunction's, which suggests $n^{-1}$.
-# These are slopes over a short range, with a floor that flattens them, and no asymptotic rate. In ten dimensions
-# memorising ends so close to the floor that no rate can be read. More points do not help there; the floor must come down.
+# These are slopes over a short range, with a floor that flattens them, and no asymptotic rate. In ten dimensions,
+# with uniform points, memorising ends so close to the floor that no rate can be read. More points do not help there; the floor must come down.
+# [Notebook 15](15_size_and_dimension.ipynb#The-rate-in-ten-dimensions) lowers it, by imposing the wall exactly, and reads one.
 #
 # ## Slips outside the appendix
 #
@@ -777,8 +778,8 @@ for statement, holds in slips.items():
 #
 # The appendix's bound on the sampling error stands, after repairs that change only constants. The step from one mode to
 # the next is not proved beyond the second mode, though the error passed on is small in our run. The rate is $n^{-1/16}$,
-# and it is free of the dimension in its exponent only. It promises convergence and is no guide to practice: where a slope
-# can be measured the error falls much faster, and in ten dimensions our runs give none.
+# and it is free of the dimension in its exponent only. It promises convergence, and where a slope can be measured the
+# error falls much faster. [Notebook 15](15_size_and_dimension.ipynb) tries it as a guide to practice.
 
 # %% tags=["nbval-check-output"]
 study.claim(

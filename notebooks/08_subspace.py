@@ -17,6 +17,7 @@ device = "cpu"
 scheduler = ""  # a Dask scheduler's address
 
 # %% tags=["setup"]
+import math
 from dataclasses import replace
 
 import matplotlib.pyplot as plt
@@ -300,21 +301,25 @@ study.figure(
 #
 # These are the paper's four problems, as plotted. Each point is the distance of one eigenvalue from the exact Dirichlet
 # value. `Penalized` is the run of [notebook 4](04_cube.ipynb) or [5](05_ball.ipynb): raw, as the published values are,
-# and after its bias correction. `Subspace` imposes the wall exactly, and has no such bias. All four problems separate,
+# and after its bias correction. With the *factor* of [notebook 15](15_size_and_dimension.ipynb), which is not in the paper,
+# it imposes the wall exactly and has no such bias. Nor has `Subspace`. All four problems separate,
 # which suits its network; a one-dimensional solve, which gives our exact values, beats all of these by far.
 
 # %%
 shared = {name: case for name, case in paper.HIGH_DIMENSIONAL.items() if name in problems}
 penalized = study.runs({name: case.run(profile) for name, case in shared.items()}, borrowed=True)
+factor = rl.Penalized(boundary_penalty=math.inf, **study.size({}, paper.SMOKE))
+with_factor = study.runs({f"factor_{name}": Solve(case.problem, 3, factor) for name, case in shared.items()})
 published = study.read("published.json")
 estimates = {
     "published (3 modes, V100)": {name: np.array(published[name]["values"]) for name in shared},
     "Penalized (3 modes)": {name: penalized[name].eigenvalues for name in shared},
     "Penalized, corrected": {name: penalized[name].corrected_eigenvalues for name in shared},
+    "Penalized, with the factor": {name: with_factor[f"factor_{name}"].eigenvalues for name in shared},
     "Subspace (11 or 21 modes)": {name: solved[name].eigenvalues for name in shared},
 }
 fig, ax = plt.subplots(figsize=(8, 4))
-for shift, (label, values), marker in zip((-0.27, -0.09, 0.09, 0.27), estimates.items(), plots.MARKERS):
+for shift, (label, values), marker in zip(np.linspace(-0.3, 0.3, 5), estimates.items(), plots.MARKERS):
     misses = [abs(v / shared[name].spectrum(len(v)) - 1) for name, v in values.items()]
     places = np.concatenate([np.full(len(miss), i + shift) for i, miss in enumerate(misses)])
     ax.semilogy(places, np.concatenate(misses), marker, alpha=0.7, label=label)
@@ -325,6 +330,11 @@ caption = (
     "Errors on the paper's four problems: near 1e-2 as published and as reproduced, and 2e-5 or less with Subspace."
 )
 study.figure(fig, "subspace_and_paper", caption)
+
+# %% tags=["nbval-check-output"]
+for (name, case), run in zip(shared.items(), with_factor.values()):
+    is_close = np.allclose(run.eigenvalues, case.spectrum(), rtol=2e-3)
+    study.check(f"{name}: with the factor, Penalized converges, to within 2e-3", is_close and run.converged)
 
 # %% [markdown]
 # ## Error bars

@@ -219,7 +219,8 @@ study.check("the loaded result has the same eigenfunctions", same, at_any_size=T
 # | Solve | `rl.solve(problem, k, method, seed, device, progress, checkpoint, start, callback)` | one seed gives one answer on one CPU, and not on a GPU |
 # | Default method | `rl.Subspace(tol, steps, width)`; see `help(rl.Subspace)` | d ≤ 64; k ≤ 200 with Gauss rules, and k ≤ 128 on sampled points |
 # | The paper's method | `rl.Penalized(boundary_penalty, constraint_penalty)`; also gives `corrected_eigenvalues` | k ≤ 20; no infinite domain, no periodic sides; about 1% |
-# | Your own parts | `rl.Penalized(network=, optimizer=, sampling=)`; see [notebook 12](12_your_own_method.ipynb) | `rl.load(path, network=)` needs the same network |
+# | The same, with exact walls | `rl.Penalized(boundary_penalty=math.inf)`; see [notebook 15](15_size_and_dimension.ipynb) | a `Box` or `Ball`; the default on a box with over 20 Dirichlet walls |
+# | Your own parts | `rl.Penalized(network=, optimizer=, sampling=, loss=)`; see [notebook 12](12_your_own_method.ipynb) | `rl.load(path, network=)` needs the same network |
 # | Checkpoints | `rl.solve(..., checkpoint=path)`; the same call resumes | `Penalized`, and `Subspace` on sampled points |
 # | Values and gradients | `result.eigenfunctions(x)` is `(n, k)`; `result.gradients(x)` is `(n, k, d)` | no error bars; zero outside the domain |
 # | Matrix elements | `values, errors = result.matrix(f)` for ∫ρ uᵢ f uⱼ, each `(k, k)` | wider bars than the eigenvalues'; within a cluster only sums over it have meaning; may miss a very narrow feature of f |

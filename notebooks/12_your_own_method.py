@@ -4,7 +4,8 @@
 # **How good is my own network, optimiser or whole method?**
 #
 # The Deep Ritz method is a loss ([notebook 1](01_penalized_form.ipynb)) and three choices: which functions to try, how
-# to descend, and where to sample the integrals. `rl.Penalized` takes each of the three as a plain Python function. The
+# to descend, and where to sample the integrals. `rl.Penalized` takes each of the three as a plain Python function,
+# and with `loss=` the loss too. The
 # error bars, flags, plots and files work as before.
 #
 # We change one choice at a time, on the ground state of the paper's square ([notebook 3](03_square.ipynb)). Then we
@@ -77,6 +78,7 @@ plain = rl.Penalized(
     steps=study.size(1000, 20),
     points=256,
     boundary_points=256,
+    restarts=0,
 )
 seen = []
 result = rl.solve(square.problem, 1, plain, seed, progress=False, callback=lambda step, values: seen.append(values[0]))
