@@ -103,6 +103,7 @@ plots.Table(["Subject", "The paper", "Ours", "Verdict", "Notebook"], rows(beyond
 # of the published error, and of ours, is the bias of the wall's penalty, which one more integral over the wall removes.
 # The figures show other potentials and a weaker penalty than the text states, and with the text's penalty we miss our
 # own tolerance. The error analysis proves convergence, with a gap from the third mode on, at a very slow rate.
+# It does not remove the curse of dimensionality: that takes points drawn where the mode lives, and an exact wall.
 
 # %% tags=["nbval-check-output"]
 verdicts = {claim: verdict for claim, _, _, verdict, _ in rows(notebooks)}
