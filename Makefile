@@ -41,36 +41,36 @@ help:
 RECHECK = $(if $(filter setup,$(MAKECMDGOALS)),recheck,$(shell .venv/bin/python -c "import pip" 2>/dev/null || echo recheck))
 
 .venv/ready: requirements.lock pyproject.toml $(RECHECK)
-	@python3 -I ritzlib/compendium/install.py --torch "$(TORCH)"
+	@python3 -I notebooks/tools/install.py --torch "$(TORCH)"
 	@touch $@
 
 setup: $(READY)
 
 reproduce figures published: $(READY)
-	$(PYTHON) -m ritzlib.compendium.build $@ $(OPTIONS)
+	$(PYTHON) -m notebooks.tools.build $@ $(OPTIONS)
 
 benchmark: $(READY)
 	$(PYTHON) -m pip install --quiet --editable ".[peers]"
-	$(PYTHON) -m ritzlib.compendium.build reproduce $(OPTIONS) --notebook 11
+	$(PYTHON) -m notebooks.tools.build reproduce $(OPTIONS) --notebook 11
 
 sweep: $(READY)
-	$(PYTHON) -m ritzlib.testbed.sweep
-	$(PYTHON) -m ritzlib.testbed.sweep --high --steps 1000
-	$(PYTHON) -m ritzlib.compendium.build figures --notebook "08 09"
+	$(PYTHON) -m tests.sweep
+	$(PYTHON) -m tests.sweep --high --steps 1000
+	$(PYTHON) -m notebooks.tools.build figures --notebook "08 09"
 
 seeds: $(READY)
 	$(PYTHON) -m ritzlib.testbed.seeds
-	$(PYTHON) -m ritzlib.compendium.build figures --notebook 13
+	$(PYTHON) -m notebooks.tools.build figures --notebook 13
 
 rivals: $(READY)
 	$(PYTHON) -m ritzlib.testbed.rivals
-	$(PYTHON) -m ritzlib.compendium.build figures --notebook 12
+	$(PYTHON) -m notebooks.tools.build figures --notebook 12
 
 html: $(READY)
-	$(PYTHON) -m ritzlib.compendium.book.build
+	$(PYTHON) -m notebooks.tools.book.build
 
 test: $(READY)
-	$(PYTHON) -m ritzlib.compendium.build reproduce --profile smoke
+	$(PYTHON) -m notebooks.tools.build reproduce --profile smoke
 	RITZLIB_STRICT=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest -q -n 2 --dist loadfile --nbval-lax --nbval-current-env notebooks/*.ipynb tests ritzlib
 
 lint: $(READY)
@@ -79,5 +79,5 @@ lint: $(READY)
 	$(PYTHON) -m mypy
 
 lab: $(READY)
-	$(PYTHON) -m ritzlib.compendium.lab
+	$(PYTHON) -m notebooks.tools.lab
 	$(PYTHON) -m jupyterlab --notebook-dir=build/lab --LabApp.default_url=/lab/tree/notebooks/00_overview.ipynb

@@ -388,7 +388,7 @@ study.figure(
 # boxes with k near 10, where a slow drift would show. An eigenvalue's *ratio* is its error over its bar, to which we add
 # the reference's own uncertainty. The table says how many of them the stored run has, from the first on. We mended the
 # solver on problems of these families. To draw others, run
-# `python -m ritzlib.testbed.sweep --high --steps 1000 --first 100 --output build/others.json`.
+# `python -m tests.sweep --high --steps 1000 --first 100 --output build/others.json`.
 
 # %%
 counts = study.read("sweep_high.json")["counts"]

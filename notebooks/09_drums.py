@@ -29,8 +29,8 @@ import ritzlib as rl
 from ritzlib.compendium import cases, plots
 from ritzlib.compendium.runs import Measure, Solve
 from ritzlib.compendium.study import Study
-from ritzlib.testbed import sweep
-from ritzlib.testbed.sweep.verdict import judge_each
+from tests import sweep
+from tests.sweep.verdict import judge_each
 
 study = Study("09_drums", globals())
 
@@ -216,7 +216,7 @@ study.figure(fig, "corners_and_training", "The error on the L-shape against the 
 # %% [markdown]
 # ## Problems that trip eigen-solvers
 #
-# These have rough, narrow, steep or singular coefficients, far wells, tiny rates or many sides; `ritzlib.testbed.sweep.named`
+# These have rough, narrow, steep or singular coefficients, far wells, tiny rates or many sides; `tests.sweep.named`
 # states them. Their references come from closed forms, from spectral elements that are told the break points, and
 # from scikit-fem. All run with default settings, on one core. An error below the reference's own uncertainty says only
 # that the two agree.
@@ -238,7 +238,7 @@ plots.Table(
 # coefficients, walls, shapes and units, and with k up to 200. No reference uses the solver. A run is *silently wrong* if
 # it says that it has converged and an eigenvalue lies outside its bar. Two solves run at a time, on one core each. We
 # mended the solver on some of these same problems, so the counts flatter it. To draw others, run
-# `python -m ritzlib.testbed.sweep --first 1000 --output build/others.json`.
+# `python -m tests.sweep --first 1000 --output build/others.json`.
 
 # %%
 swept = study.read("sweep.json")

@@ -9,7 +9,7 @@ import ritzlib
 project = "ritzlib"
 author = "The ritzlib contributors"
 release = ritzlib.__version__
-extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "ritzlib.compendium.book.links"]
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "notebooks.tools.book.links"]
 exclude_patterns = ["static"]
 
 nb_execution_mode = "off"

@@ -1,6 +1,5 @@
 """Eigenvalues of elliptic operators by the Deep Ritz method, with error bars."""
 
-from ritzlib.aliases import old_module as __getattr__  # noqa: F401
 from ritzlib.own import Method
 from ritzlib.penalized import Penalized
 from ritzlib.problem import Ball, Box, Langevin, Particles, Polygon, Problem, Region, Robin, Space

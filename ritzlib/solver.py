@@ -18,7 +18,7 @@ from ritzlib.numerics.tensors import full_precision
 from ritzlib.own import Method
 from ritzlib.penalized import Penalized
 from ritzlib.problem import Problem
-from ritzlib.result import ConvergenceWarning, Result
+from ritzlib.result import ConvergenceWarning, Doubt, Result
 from ritzlib.result.result import MAX_SEED, attach
 from ritzlib.result.rounding import allow_for_rounding
 from ritzlib.subspace import Subspace
@@ -93,6 +93,8 @@ def solve(
         settings = method_fingerprint(method)  # before training, which may change attributes
         started = time.perf_counter()
         result = method.solve(problem, k, control, start)
+        if control.interrupted:
+            result.doubts.insert(0, Doubt("interrupted", control.interruption))
         result.modes.cpu()
         allow_for_rounding(result, problem, method.tol if isinstance(method, Subspace) else None)
         seconds = time.perf_counter() - started

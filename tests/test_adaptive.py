@@ -14,9 +14,9 @@ from ritzlib.subspace.gauss.product.forms import Form, assemble, cell_unknowns, 
 from ritzlib.subspace.gauss.product.inverses import Factorised
 from ritzlib.subspace.gauss.product.mesh import DEGREE, NODES
 from ritzlib.subspace.gauss.product.scan import SCAN_POINTS, Scan
-from ritzlib.testbed.sweep import NAMED
-from ritzlib.testbed.sweep.galerkin import Line
-from ritzlib.testbed.sweep.verdict import compare
+from tests.sweep import NAMED
+from tests.sweep.galerkin import Line
+from tests.sweep.verdict import compare
 
 
 def along(f):

@@ -16,9 +16,9 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import ritzlib as rl
-from ritzlib.compendium.book.build import BookError, write_book
-from ritzlib.compendium.book.check import broken_links
-from ritzlib.compendium.notebooks import KERNEL, ROOT, digest
+from notebooks.tools.book.build import BookError, write_book
+from notebooks.tools.book.check import broken_links
+from notebooks.tools.execution import KERNEL, ROOT, digest
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")  # within Sphinx and its theme
 

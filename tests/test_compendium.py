@@ -14,7 +14,8 @@ import nbformat
 import pytest
 
 import ritzlib as rl
-from ritzlib.compendium import notebooks, paper
+from notebooks.tools import execution as notebooks
+from ritzlib.compendium import paper
 from ritzlib.compendium.study import StaleRunError, Study
 
 ROOT = Path(__file__).parents[1]
@@ -119,7 +120,7 @@ def test_the_advice_loses_no_edit_if_both_files_of_a_notebook_were_edited(copy):
 def test_a_build_does_not_overwrite_a_readers_edit(copy):
     path = copy / "notebooks/05_ball.ipynb"
     path.write_text(edited := path.read_text().replace("Why uniform points fail here", "My notes"))
-    outcome = run(copy, "-m", "ritzlib.compendium.build", "figures", "--notebook", "05")
+    outcome = run(copy, "-m", "notebooks.tools.build", "figures", "--notebook", "05")
     assert outcome.returncode and "has edits" in outcome.stderr and path.read_text() == edited
 
 

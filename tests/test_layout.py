@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "ritzlib"
-LAYERS = ["aliases", "numerics", "problem", "result", "penalized", "subspace", "own", "solver"]
+LAYERS = ["numerics", "problem", "result", "penalized", "subspace", "own", "solver"]
 LAYERS += ["", "compendium", "testbed"]
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
@@ -37,7 +37,7 @@ def imports(module):
 @pytest.mark.parametrize("module", MODULES)
 def test_imports_point_up_the_list(module):
     for imported in imports(module):
-        assert imported in MODULES, "the old paths are for users alone"
+        assert imported in MODULES
         assert LAYERS.index(layer(imported)) <= LAYERS.index(layer(module)), imported
 
 

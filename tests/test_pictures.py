@@ -6,7 +6,7 @@ from conftest import SAMPLES
 from nbclient import NotebookClient
 
 import ritzlib as rl
-from ritzlib.compendium.notebooks import LocalKernel
+from notebooks.tools.execution import LocalKernel
 
 
 @pytest.fixture(autouse=True)

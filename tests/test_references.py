@@ -11,7 +11,7 @@ from scipy import optimize, sparse, special
 import ritzlib as rl
 from ritzlib.compendium import cases, exact, inseparable, pruned_basis, spectra
 from ritzlib.compendium.pruned_basis import Bond
-from ritzlib.testbed.sweep.rates import rates
+from tests.sweep.rates import rates
 
 # From a separate program with another pruned basis, good to about 1e-6.
 PHI4 = np.repeat([8.282880, 10.219731, 10.498692, 11.058823, 11.523406, 11.697344, 12.260310], [1, 1, 2, 2, 2, 1, 1])

@@ -14,9 +14,9 @@ from ritzlib.subspace.locate import wells as search
 from ritzlib.subspace.locate.descent import _gradient
 from ritzlib.subspace.locate.landscape import Gaussians, Landscape
 from ritzlib.subspace.locate.wells import find_wells
-from ritzlib.testbed.sweep.galerkin import Line
-from ritzlib.testbed.sweep.langevin import uneven_landscape
-from ritzlib.testbed.sweep.rates import rates
+from tests.sweep.galerkin import Line
+from tests.sweep.langevin import uneven_landscape
+from tests.sweep.rates import rates
 
 pytestmark = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
 

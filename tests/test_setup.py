@@ -17,8 +17,8 @@ from nbformat.v4 import new_markdown_cell, new_notebook
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from ritzlib.compendium import install, lab
-from ritzlib.compendium.notebooks import ROOT, digest
+from notebooks.tools import install, lab
+from notebooks.tools.execution import ROOT, digest
 from ritzlib.compendium.study import Study
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

@@ -13,9 +13,9 @@ from ritzlib.compendium import cases, exact
 from ritzlib.numerics.control import Control
 from ritzlib.subspace.gauss.corners import singular_corners
 from ritzlib.subspace.gauss.loop import WORK, Budget, Goal
-from ritzlib.subspace.gauss.sine_rules import Tiling
-from ritzlib.subspace.gauss.sine_space import SineSpace, quotients
-from ritzlib.subspace.locate.window import Standard, Window
+from ritzlib.subspace.gauss.sines.rules import Tiling
+from ritzlib.subspace.gauss.sines.space import SineSpace, quotients
+from ritzlib.subspace.locate.scaling import ScaledProblem, TruncatedDomain
 
 pytestmark = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
 
@@ -46,7 +46,7 @@ def blamed_point(caught):
 
 
 def first_space(problem, k):
-    standard = Standard(problem, Window.whole(problem))
+    standard = ScaledProblem(problem, TruncatedDomain.whole(problem))
     space = SineSpace.first(standard, Goal(k, k + 2, 1e-8), rl.Subspace(width=2000), None)
     return space, Budget(WORK, Control(torch.Generator()))
 

@@ -14,8 +14,8 @@ from scipy import integrate, linalg, sparse, special
 
 import ritzlib as rl
 from ritzlib.compendium import cases, exact, inseparable, pitfalls
-from ritzlib.testbed import sweep
-from ritzlib.testbed.sweep import (
+from tests import sweep
+from tests.sweep import (
     elements,
     families,
     far_wells,
@@ -27,12 +27,12 @@ from ritzlib.testbed.sweep import (
     unbounded,
     verdict,
 )
-from ritzlib.testbed.sweep.__main__ import main
-from ritzlib.testbed.sweep.galerkin import DIRICHLET, NEUMANN, PERIODIC, Line
-from ritzlib.testbed.sweep.high import blocks, boxes, lattices, manufactured, particles, radial, regions, wells
-from ritzlib.testbed.sweep.levels import closed_form, sums
-from ritzlib.testbed.sweep.model import in_natural_units, in_random_units
-from ritzlib.testbed.sweep.rates import rates
+from tests.sweep.__main__ import main
+from tests.sweep.galerkin import DIRICHLET, NEUMANN, PERIODIC, Line
+from tests.sweep.high import blocks, boxes, lattices, manufactured, particles, radial, regions, wells
+from tests.sweep.levels import closed_form, sums
+from tests.sweep.model import in_natural_units, in_random_units
+from tests.sweep.rates import rates
 
 INF = math.inf
 EIGHTHS = np.arange(9) / 8

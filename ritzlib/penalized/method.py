@@ -222,8 +222,6 @@ class Penalized:
             method.sampling, problem.domain, method.points, device
         ):
             result.notes.append("sampling does not draw with the generator it is given, so no seed repeats this run")
-        if control.interrupted:
-            result.doubts.insert(0, control.interruption)
         return result
 
     def confirms(self, problem: Problem, result: Result) -> bool:

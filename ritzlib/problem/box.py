@@ -30,6 +30,8 @@ class Box(Domain):
     [(0, 'lower'), (0, 'upper')]
     """
 
+    is_product = True
+
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
         self.lower = np.atleast_1d(checks.array("lower", lower, infinite=True))
         self.upper = np.atleast_1d(checks.array("upper", upper, infinite=True))

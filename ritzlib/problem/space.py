@@ -25,6 +25,8 @@ class Space(Domain):
     array([1., 3., 5.])
     """
 
+    is_product = True
+
     def __init__(self, dim: int) -> None:
         self.dim = self.chart_dim = checks.integer("dim", dim, 1, MAX_DIM)
         self.center = np.zeros(self.dim)

@@ -1,10 +1,10 @@
 """What a solve returns: its numbers, modes, observables, file and plots. Start at `result.py`."""
 
 from ritzlib.numerics.files import replacing
-from ritzlib.result.doubts import ConvergenceWarning
+from ritzlib.result.doubts import ConvergenceWarning, Doubt
 from ritzlib.result.file import FORMAT_VERSION
 from ritzlib.result.matrix import Matrix
 from ritzlib.result.modes import Modes
 from ritzlib.result.result import Result, load
 
-__all__ = ["FORMAT_VERSION", "ConvergenceWarning", "Matrix", "Modes", "Result", "load", "replacing"]
+__all__ = ["FORMAT_VERSION", "ConvergenceWarning", "Doubt", "Matrix", "Modes", "Result", "load", "replacing"]

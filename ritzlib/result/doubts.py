@@ -1,4 +1,27 @@
-"""The warning that goes with numbers that should not be trusted."""
+"""The reasons not to trust a number, and the warning that goes with them."""
+
+from typing import Self
+
+
+class Doubt(str):
+    """A message that says why a result should not be trusted, with a short name for its `cause`.
+
+    Code tests the cause, and people read the message.
+
+    >>> doubt = Doubt("interrupted", "training was interrupted")
+    >>> doubt, doubt.cause
+    ('training was interrupted', 'interrupted')
+    """
+
+    cause: str
+
+    def __new__(cls, cause: str, message: str) -> Self:
+        doubt = super().__new__(cls, message)
+        doubt.cause = cause
+        return doubt
+
+    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
+        return self.cause, str(self)
 
 
 class ConvergenceWarning(UserWarning):

@@ -18,7 +18,7 @@ from ritzlib.problem import Problem
 from ritzlib.problem.coefficient import Coefficient
 from ritzlib.result import file, gaps, matrix, origin, points
 from ritzlib.result.density import Density, NoMassError
-from ritzlib.result.doubts import ConvergenceWarning
+from ritzlib.result.doubts import ConvergenceWarning, Doubt
 from ritzlib.result.matrix import Matrix, Spectrum
 from ritzlib.result.modes import Modes
 
@@ -69,6 +69,9 @@ class Result:
     history: dict[str, np.ndarray] = field(default_factory=dict)
     record: dict[str, Any] = field(default_factory=dict)
     problem: Problem | None = None
+
+    def __post_init__(self) -> None:
+        self.doubts = [doubt if isinstance(doubt, Doubt) else Doubt("unnamed", doubt) for doubt in self.doubts]
 
     @property
     def converged(self) -> bool:

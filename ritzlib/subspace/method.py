@@ -125,7 +125,6 @@ class Subspace:
             else:
                 estimate, units, sizes = self._by_sampling(problem, k, earlier, goes_on, control)
         result = result_of(problem, units, k, estimate, self.tol or (1e-5 if direct else 1e-2))
-        result.doubts[:0] = [control.interruption] if control.interrupted else []
         result.record["sizes"] = asdict(sizes)
         return result
 

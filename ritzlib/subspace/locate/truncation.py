@@ -15,8 +15,8 @@ import torch
 from ritzlib.problem import Ball, Box, Domain, Polygon, Problem
 from ritzlib.subspace.locate.far_field import along_rays
 from ritzlib.subspace.locate.landscape import HUGE, Gaussians, Landscape
+from ritzlib.subspace.locate.scaling import Dips, TruncatedDomain
 from ritzlib.subspace.locate.wells import MOST_ROUNDS, Wells, find_wells, lowest_sums
-from ritzlib.subspace.locate.window import Dips, Window
 
 RADII = np.geomspace(1e-2, 1e6, 500)  # along a line, in widths of the well
 LONGEST = 50  # widths; above one dimension, a line that slowly leaves a valley would pass for a very wide well
@@ -24,14 +24,14 @@ WEAKEST = 0.01  # the least binding energy that the window allows for, over the 
 
 
 @np.errstate(all="ignore")
-def find_window(problem: Problem, k: int, decay: float, turn: bool) -> Window:
+def find_window(problem: Problem, k: int, decay: float, turn: bool) -> TruncatedDomain:
     """A window at whose artificial walls the lowest k modes should have fallen to exp(−decay).
 
     In a bounded domain a weight may hold a mode on a wall, so there only the potential can rule out a part.
     """
     domain = problem.domain
     if domain.bounded and problem.potential.function is None:
-        return Window.whole(problem)
+        return TruncatedDomain.whole(problem)
     if domain.bounded:
         window = _truncated(problem, k, decay, turn, most_rounds=1)
         if not window.artificial.any():  # no part can be ruled out, so the cells' own scan will see all wells
@@ -39,7 +39,7 @@ def find_window(problem: Problem, k: int, decay: float, turn: bool) -> Window:
     return _truncated(problem, k, decay, turn, MOST_ROUNDS)
 
 
-def _truncated(problem: Problem, k: int, decay: float, turn: bool, most_rounds: int) -> Window:
+def _truncated(problem: Problem, k: int, decay: float, turn: bool, most_rounds: int) -> TruncatedDomain:
     """The window for the wells that so many rounds of the search find."""
     domain, searched = problem.domain, _in_bounding_box(problem)
     wells = find_wells(searched, k, turn, weighted=not domain.bounded, most_rounds=most_rounds)
@@ -48,7 +48,7 @@ def _truncated(problem: Problem, k: int, decay: float, turn: bool, most_rounds: 
         return _within_box(window, problem)
     if not domain.bounded or (_fits(window, domain) and problem.alpha.min() >= 0):
         return window
-    return Window.whole(problem)
+    return TruncatedDomain.whole(problem)
 
 
 def _in_bounding_box(problem: Problem) -> Problem:
@@ -60,7 +60,7 @@ def _in_bounding_box(problem: Problem) -> Problem:
     return boxed
 
 
-def _around(land: Landscape, wells: Wells, k: int, decay: float) -> Window:
+def _around(land: Landscape, wells: Wells, k: int, decay: float) -> TruncatedDomain:
     """The window of the lowest well, widened to give the same room to each other well and dip that may hold a mode."""
     well, dim = wells.minima[:1], land.domain.dim
     longest = LONGEST if dim > 1 else math.inf
@@ -79,7 +79,7 @@ def _around(land: Landscape, wells: Wells, k: int, decay: float) -> Window:
 
     shape, artificial = Box([-1] * dim, [1] * dim), np.ones(2 * dim, bool)
     far_out = wells.threshold, max(wells.reach, 1), dips
-    return Window(shape, well.centers[0], well.frame, lower, upper, artificial, well.widths[0], *far_out)
+    return TruncatedDomain(shape, well.centers[0], well.frame, lower, upper, artificial, well.widths[0], *far_out)
 
 
 def _dips(land: Landscape, wells: Wells) -> Dips:
@@ -133,7 +133,7 @@ class Line:
         return np.array([-1, 1]) * [np.interp(decay, exponent, RADII) for exponent in exponents]
 
 
-def _within_box(window: Window, problem: Problem) -> Window:
+def _within_box(window: TruncatedDomain, problem: Problem) -> TruncatedDomain:
     """The part of the window in a box. A wall stays if it may hold modes of its own.
 
     One with α < 0 does. So does one toward which A rises, which the effective potential does not show.
@@ -146,7 +146,7 @@ def _within_box(window: Window, problem: Problem) -> Window:
     return window.between(box, *ends.clip(walls[:, :1], walls[:, 1:]).T)
 
 
-def _fits(window: Window, domain: Domain) -> bool:
+def _fits(window: TruncatedDomain, domain: Domain) -> bool:
     """Whether the window lies within a polygon or a ball."""
     if isinstance(domain, Polygon):
         return domain.region.covers(shapely.box(*window.center + window.lower, *window.center + window.upper))

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from ritzlib.numerics.tensors import like
 from ritzlib.problem import Problem
+from ritzlib.subspace.locate.scaling import highest_on_the_way
 from ritzlib.subspace.locate.wells import Wells
-from ritzlib.subspace.locate.window import highest_on_the_way
 from ritzlib.subspace.sampled.jets import Action, Jet, Metric
 from ritzlib.subspace.sampled.network import Inputs, MixtureModes, WellNetwork
 

@@ -143,7 +143,7 @@ def _filled(discrete: Discrete) -> np.ndarray:
 
 def _arithmetic(discrete: Discrete, pairs: Pairs, found: _Measured) -> np.ndarray:
     """What floats cannot carry. The factors are measured, on problems in awkward units."""
-    spread, blur = np.ptp(pairs.values) or abs(pairs.values).max(), discrete.standard.blur
+    spread, blur = np.ptp(pairs.values) or abs(pairs.values).max(), discrete.standard.coordinate_rounding
     in_sums = 50 * EPSILON * (found.sizes + abs(pairs.values))
     in_places = 4 * blur * (found.sizes + abs(pairs.values) + found.forces)
     in_matrices = 100 * discrete.rounding(pairs.functions) ** 2 / spread + (1e4 * EPSILON) ** 2 * spread  # second order

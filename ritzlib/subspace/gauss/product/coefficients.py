@@ -9,7 +9,7 @@ import torch
 from scipy import ndimage
 
 from ritzlib.subspace.gauss.product.axis import Axis, along, on_axis
-from ritzlib.subspace.locate.window import Standard
+from ritzlib.subspace.locate.scaling import ScaledProblem
 
 POINTS_AT_ONCE = 2**16
 LOG_RANGE = 16  # of ρ within a cell. A steeper weight would leave all of it on a few nodes, and give false modes
@@ -32,7 +32,7 @@ class Coefficients(NamedTuple):
         return self.V * density, self.a * density, density
 
 
-def sample(problem: Standard, lines: Sequence[np.ndarray], checked: bool = True) -> Coefficients:
+def sample(problem: ScaledProblem, lines: Sequence[np.ndarray], checked: bool = True) -> Coefficients:
     """The coefficients on the product of these lines of points."""
     shape = tuple(map(len, lines))
     rows = max(1, POINTS_AT_ONCE // math.prod(shape[1:]))

@@ -9,7 +9,7 @@ import numpy as np
 from ritzlib.subspace.gauss.product.axis import Axis
 from ritzlib.subspace.gauss.product.coefficients import Limits, by_cell, sample
 from ritzlib.subspace.gauss.product.forms import Form, Term, energy_terms, kinds, weights
-from ritzlib.subspace.locate.window import Standard
+from ritzlib.subspace.locate.scaling import ScaledProblem
 
 EPSILON = float(np.finfo(float).eps)
 
@@ -17,7 +17,7 @@ EPSILON = float(np.finfo(float).eps)
 class Discrete:
     """`walls` (d, 2) marks the ends that are the problem's own, and `alpha` (d, 2) holds their Robin constants."""
 
-    def __init__(self, standard: Standard, axes: Sequence[Axis], walls: np.ndarray, alpha: np.ndarray) -> None:
+    def __init__(self, standard: ScaledProblem, axes: Sequence[Axis], walls: np.ndarray, alpha: np.ndarray) -> None:
         self.standard, self.axes, self.walls, self.matrix = standard, axes, walls, standard.matrix
         self.dim, self.shape = len(axes), tuple(axis.size for axis in axes)
         self.size, self.weights = math.prod(self.shape), weights(axes, kinds(len(axes)))

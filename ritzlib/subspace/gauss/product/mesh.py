@@ -11,7 +11,7 @@ from ritzlib.subspace.gauss.product.coefficients import sample
 from ritzlib.subspace.gauss.product.discrete import Discrete
 from ritzlib.subspace.gauss.product.splitting import PINNED, split_point
 from ritzlib.subspace.gauss.product.walls import Walls
-from ritzlib.subspace.locate.window import Standard
+from ritzlib.subspace.locate.scaling import ScaledProblem
 
 DEGREE = {1: 12, 2: 8, 3: 8}  # by dimension
 NODES = {1: 26, 2: 10, 3: 10}  # in a cell, along an axis. Above twice the degree, the scan's correction is exact
@@ -22,12 +22,12 @@ GROWTH = 0.2  # how far an end moves at once, over the axis's length
 class Mesh:
     """The `breaks` between the cells of each axis, in the coordinates of the `standard` problem."""
 
-    standard: Standard
+    standard: ScaledProblem
     walls: Walls
     breaks: Sequence[np.ndarray]
 
     @classmethod
-    def coarsest(cls, standard: Standard, size: int) -> "Mesh":
+    def coarsest(cls, standard: ScaledProblem, size: int) -> "Mesh":
         """The window, split evenly until it has `size` unknowns."""
         dim = standard.domain.dim
         mesh = cls(standard, Walls(standard), [np.array([-1.0, 1.0])] * dim)
@@ -66,7 +66,10 @@ class Mesh:
 
     def can_split(self) -> list[np.ndarray]:
         """The cells that are still much wider than a coordinate's rounding."""
-        return [np.diff(b) > 0.2 * PINNED * self.standard.blur * np.maximum(abs(b[1:]), 1) for b in self.breaks]
+        return [
+            np.diff(b) > 0.2 * PINNED * self.standard.coordinate_rounding * np.maximum(abs(b[1:]), 1)
+            for b in self.breaks
+        ]
 
     def can_grow(self) -> np.ndarray:
         """The ends (d, 2) that are not at their limit, and beyond which the weight is still a float."""

@@ -17,7 +17,7 @@ ELEMENTS = "finite elements on a mesh that follows it are the right tool"
 
 
 def modes(discrete: Discrete, functions: np.ndarray) -> ProductModes:
-    """The functions in a window of their own, with fixed signs, and normalised as a `Standard` problem's are."""
+    """The functions in a window of their own, with fixed signs, and normalised as a `ScaledProblem` problem's are."""
     axes, window = discrete.axes, discrete.standard.window
     ends = np.array([axis.breaks[[0, -1]] for axis in axes])
     middle, half = ends.mean(1), np.ptp(ends, axis=1) / 2

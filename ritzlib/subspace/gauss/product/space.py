@@ -14,7 +14,7 @@ from ritzlib.subspace.gauss.product.forms import transform
 from ritzlib.subspace.gauss.product.mesh import Mesh
 from ritzlib.subspace.gauss.product.plan import FOR_ITERATION, Plan, make_plan
 from ritzlib.subspace.gauss.product.scan import Misses
-from ritzlib.subspace.locate.window import Standard
+from ritzlib.subspace.locate.scaling import ScaledProblem
 
 # These keep a solve within 2 GB, and a factorisation within the time that Ctrl-C may take.
 MOST_UNKNOWNS = {1: 4000, 2: 13 * 10**4, 3: 4 * 10**5}
@@ -47,7 +47,7 @@ class ProductSpace:
     earlier: ProductEstimate | None = None
 
     @classmethod
-    def first(cls, standard: Standard, goal: Goal, width: int) -> "ProductSpace":
+    def first(cls, standard: ScaledProblem, goal: Goal, width: int) -> "ProductSpace":
         return cls(Mesh.coarsest(standard, 2 * (goal.count + guards(goal.count))), goal, width)
 
     @property

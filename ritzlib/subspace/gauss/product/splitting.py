@@ -6,7 +6,7 @@ import numpy as np
 
 from ritzlib.subspace.gauss.product.coefficients import sample
 from ritzlib.subspace.gauss.product.discrete import EPSILON
-from ritzlib.subspace.locate.window import Standard
+from ritzlib.subspace.locate.scaling import ScaledProblem
 
 GRADING = 1 / 6  # toward a singular point; about the best ratio for high degrees (Gui and Babuška, 1986)
 STANDS_OUT = 100  # a feature's roughness, over that of most of the cell
@@ -21,13 +21,13 @@ class Feature(NamedTuple):
     width: float
 
 
-def split_point(problem: Standard, cell: np.ndarray, axis: int, origins: np.ndarray) -> float:
+def split_point(problem: ScaledProblem, cell: np.ndarray, axis: int, origins: np.ndarray) -> float:
     """Where to split a `cell` (d, 2) across an `axis`, from the coefficients on the lines through the `origins`.
 
     A jump that all lines meet at one place becomes a cell's end, and so does a pole. A feature that is less sharp, or
     at an end already, is closed in on.
     """
-    (lower, upper), sharp = cell[axis], PINNED * problem.blur * max(1, abs(cell).max())
+    (lower, upper), sharp = cell[axis], PINNED * problem.coordinate_rounding * max(1, abs(cell).max())
     features = [roughest(problem, origin, axis, cell[axis]) for origin in origins]
     disagreement = np.ptp([feature.place for feature in features])
     if not disagreement < 0.02 * (upper - lower):  # no feature, or one that crosses the cell at a slant
@@ -40,7 +40,7 @@ def split_point(problem: Standard, cell: np.ndarray, axis: int, origins: np.ndar
     return float(np.clip(place, lower + GRADING * (upper - lower), upper - GRADING * (upper - lower)))
 
 
-def _peak(problem: Standard, cell: np.ndarray, axis: int, origin: np.ndarray, feature: Feature) -> Feature:
+def _peak(problem: ScaledProblem, cell: np.ndarray, axis: int, origin: np.ndarray, feature: Feature) -> Feature:
     """Move to the roughest point along each axis in turn. Each round gains about three digits of a pole's place."""
     point = origin.copy()
     point[axis] = feature.place
@@ -52,7 +52,7 @@ def _peak(problem: Standard, cell: np.ndarray, axis: int, origin: np.ndarray, fe
     return feature
 
 
-def roughest(problem: Standard, origin: np.ndarray, axis: int, ends: np.ndarray) -> Feature:
+def roughest(problem: ScaledProblem, origin: np.ndarray, axis: int, ends: np.ndarray) -> Feature:
     """On a line, zoom in on the coefficients' largest fourth difference until it sinks into rounding."""
     (lower, upper), samples = ends, FIRST_POINTS
     roughness, rounding = _roughness(problem, origin, axis, lower, upper, samples)
@@ -61,7 +61,7 @@ def roughest(problem: Standard, origin: np.ndarray, axis: int, ends: np.ndarray)
         return Feature(np.nan, np.inf)
     field, s = excess.max(1).argmax(), np.linspace(0, 1, roughness.shape[1])
     score = roughness[field] * (excess[field] > 1) * (0.05 + s * (1 - s))  # of equal features, take a central one
-    while score.any() and upper - lower > 4 * problem.blur * max(1, abs(upper)):
+    while score.any() and upper - lower > 4 * problem.coordinate_rounding * max(1, abs(upper)):
         lower, upper = lower + (score.argmax() + np.array([0, 5])) * (upper - lower) / samples
         roughness, rounding = _roughness(problem, origin, axis, lower, upper, samples := ZOOM_POINTS)
         score = roughness[field] * (roughness[field] > rounding[field])
@@ -69,7 +69,7 @@ def roughest(problem: Standard, origin: np.ndarray, axis: int, ends: np.ndarray)
 
 
 def _roughness(
-    problem: Standard, origin: np.ndarray, axis: int, lower: float, upper: float, samples: int
+    problem: ScaledProblem, origin: np.ndarray, axis: int, lower: float, upper: float, samples: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The fourth differences (3, samples − 4) of V, log a and log ρ, and what rounding alone could make of them."""
     spacing = (upper - lower) / samples
@@ -81,5 +81,5 @@ def _roughness(
     steps = abs(np.diff(values))
     slopes = np.minimum(steps[:, :-3], steps[:, 3:]) / spacing  # beside a jump, not across it
     noise = max(EPSILON, *(coefficient.rounding for coefficient in problem.original.given))
-    blur = problem.blur * max(1, abs(upper))
+    blur = problem.coordinate_rounding * max(1, abs(upper))
     return abs(np.diff(values, 4)), 64 * (noise * (abs(values[:, 2:-2]) + 1) + blur * slopes)

@@ -5,7 +5,7 @@ import numpy as np
 from ritzlib.problem import Box
 from ritzlib.subspace.gauss.product.axis import gauss
 from ritzlib.subspace.gauss.product.coefficients import sample
-from ritzlib.subspace.locate.window import Standard
+from ritzlib.subspace.locate.scaling import ScaledProblem
 
 FARTHEST = 1e4  # in half-widths of the first window
 NEAR = 1e3  # A is compared at this many roundings from a wall, and this many times farther
@@ -18,7 +18,7 @@ class Walls:
     that is not bound in the window is not bound at all. Only at a limit that is `real` does the problem's wall hold.
     """
 
-    def __init__(self, standard: Standard) -> None:
+    def __init__(self, standard: ScaledProblem) -> None:
         problem, window = standard.original, standard.window
         domain, ends = problem.domain, np.tile([-1.0, 1.0], (problem.domain.dim, 1))
         self.real = np.zeros(ends.shape, bool)
@@ -42,12 +42,12 @@ class Walls:
         return self.real & (ends == self.limit)
 
 
-def _diffusion_vanishes(standard: Standard, walls: np.ndarray) -> np.ndarray:
+def _diffusion_vanishes(standard: ScaledProblem, walls: np.ndarray) -> np.ndarray:
     """The `walls` toward which A falls as fast as the distance, or faster. ∫dt/A diverges, so they have no effect."""
     found = np.zeros(walls.shape, bool)
     for i, end in np.argwhere(walls):
         lines = [gauss(6)[0]] * len(walls)
-        lines[i] = (2 * end - 1) * (1 - standard.blur * NEAR * np.array([1, NEAR]))
+        lines[i] = (2 * end - 1) * (1 - standard.coordinate_rounding * NEAR * np.array([1, NEAR]))
         _, a, log_density = sample(standard, lines, checked=False)
         log_diffusion = np.log(a) + log_density
         found[i, end] = log_diffusion.ndim and (np.diff(log_diffusion, axis=i) > 0.995 * np.log(NEAR)).all()

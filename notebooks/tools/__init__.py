@@ -1,0 +1,1 @@
+"""What the make targets run: the installer, and the builds of the notebooks and the book."""

@@ -1,0 +1,1 @@
+"""Sines, with corner terms, on polygons and balls."""
