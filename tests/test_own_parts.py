@@ -14,9 +14,9 @@ import ritzlib as rl
 from ritzlib.compendium import exact
 from ritzlib.compendium.executor import compute
 from ritzlib.compendium.runs import Solve
+from ritzlib.numerics import blocks
 from ritzlib.numerics.digest import differences, method_fingerprint
 from ritzlib.numerics.soap import Soap
-from ritzlib.penalized import gradient
 
 pytestmark = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
 STRING = rl.Problem(rl.Box([1], [3]))
@@ -186,7 +186,7 @@ def test_a_batch_in_blocks_gives_the_same_training(monkeypatch, parts):
     settings = dict(optimizer="adam", steps=3, boundary_points=5, schedule=False, restarts=0)
     method = rl.Penalized(**TINY | settings | parts)
     whole = rl.solve(problem, 3, method)
-    monkeypatch.setitem(gradient.BLOCK_SIZE, "cpu", 45)
+    monkeypatch.setitem(blocks.BLOCK_SIZE, "cpu", 45)
     blocked = rl.solve(problem, 3, method)
     assert blocked.history["eigenvalues"] == pytest.approx(whole.history["eigenvalues"], rel=1e-4)
     assert blocked.eigenvalues == pytest.approx(whole.eigenvalues, rel=1e-4)

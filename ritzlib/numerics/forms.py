@@ -82,8 +82,6 @@ class Forms:
 
     def split(self, count: int) -> list["Forms"]:
         """`count` blocks of the points, whose forms add up to these."""
-        if count == 1:
-            return [self]
         inside = zip(*(part.tensor_split(count) for part in (self.x, self.mass, self.potential, self.diffusion)))
         on_wall = zip(*(part.tensor_split(count) for part in (self.wall_x, self.penalty, self.robin)))
         drifts = [None] * count if self.drift is None else self.drift.tensor_split(count)
@@ -95,15 +93,6 @@ class Forms:
     def with_drift(self, u: Tensor, grad: Tensor) -> Tensor:
         """∇u + uF, from values (n, ...) and gradients (n, d, ...). Without a `drift` that is ∇u."""
         return grad if self.drift is None else grad + torch.einsum("nd,n...->nd...", self.drift, u)
-
-    def energies(self, u: Tensor, grad: Tensor, on_wall: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The parts of a(u,u): the gradient term point by point, then the potential, penalty and Robin terms.
-
-        For your own losses. `Penalized` has a function for each term, in `penalized/terms.py`.
-        """
-        gradient = self.diffusion * (grad @ self.root).square().sum(1)
-        squares = on_wall.square()
-        return gradient, self.potential @ u.square(), self.penalty @ squares, self.robin @ squares
 
     def matrices(self, u: Tensor, grad: Tensor, on_wall: Tensor) -> tuple[Tensor, Tensor]:
         """K_ij = a(u_i, u_j) and M_ij = (u_i, u_j), from values (n, k), gradients (n, d, k) and wall values (m, k)."""

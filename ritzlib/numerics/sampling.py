@@ -27,7 +27,7 @@ class Charted(Protocol):
 
     def chart(self, t: Tensor) -> tuple[Tensor, Tensor]: ...
 
-    def wall_chart(self, t: Tensor, stretch: Tensor, pick: Tensor) -> Walls: ...
+    def wall_chart(self, t: Tensor, inverse_densities: Tensor, pick: Tensor) -> Walls: ...
 
     def even_out(self, t: Tensor) -> Tensor: ...
 
@@ -44,8 +44,7 @@ class Sampler:
     """Draws from a product of histograms on the unit cube, mapped onto the domain by its chart.
 
     The histograms are flat until `refit` is called. Whatever they are, Σ weight · f(x) is an unbiased estimate of
-    ∫f / vol(Ω). This is Lepage's VEGAS (J. Comput. Phys. 27, 1978), with bins of equal width. Where there are several
-    wells, it draws from a mixture of such products, whose histograms stand side by side in `probabilities`.
+    ∫f / vol(Ω). This is Lepage's VEGAS (J. Comput. Phys. 27, 1978), with bins of equal width.
 
     Parameters
     ----------
@@ -68,25 +67,16 @@ class Sampler:
         self.probabilities = torch.full((domain.chart_dim, BINS), 1 / BINS, dtype=torch.float64, device=self.device)
         self.observed = torch.zeros_like(self.probabilities)
 
-    @property
-    def parts(self) -> int:
-        """The number of products in the mixture."""
-        return self.probabilities.shape[1] // BINS
-
     def use(self, probabilities: Tensor) -> None:
-        """Draw from these histograms, (chart_dim, parts · BINS), from now on."""
+        """Draw from these histograms, (chart_dim, BINS), from now on."""
         self.probabilities = probabilities.to(self.observed, copy=True)
         self.observed = torch.zeros_like(self.probabilities)
 
     def interior(self, n: int) -> tuple[Tensor, Tensor]:
         """Points (n, d) that follow the histograms, and their weights (n,)."""
-        if self.parts == 1:
-            t, stretches, self.bins = self._warp(self._uniform(n, self.domain.chart_dim))
-            stretch = stretches.prod(1)
-        else:
-            t, stretch, self.bins = self._from_mixture(n)
+        t, inverse_densities, self.bins = self._transform(self._uniform(n, self.domain.chart_dim))
         x, weights = self.domain.chart(t)
-        return x, weights * stretch / n
+        return x, weights * inverse_densities.prod(1) / n
 
     def uniform(self, n: int, core: int = 0) -> tuple[Tensor, Tensor]:
         """n uniform points, whatever the histograms are. In a ball, `core` more may fill the inner half radius."""
@@ -103,28 +93,26 @@ class Sampler:
     def walls(self, n: int) -> Walls:
         """n points on the boundary. Σ weight · f(x) estimates the boundary integral of f over vol(Ω)."""
         uniform = self._uniform(n, self.domain.chart_dim + 1)
-        t, stretches, _ = self._warp(uniform[:, 1:])
-        walls = self.domain.wall_chart(t, stretches, uniform[:, 0])
+        t, inverse_densities, _ = self._transform(uniform[:, 1:])
+        walls = self.domain.wall_chart(t, inverse_densities, uniform[:, 0])
         return walls._replace(weights=walls.weights / n)
 
-    def observe(self, importance: Tensor, bins: Tensor | None = None) -> None:
-        """Note how much each point mattered, its weight included: by default, each of the last interior points."""
-        bins = self.bins if bins is None else bins
+    def observe(self, importance: Tensor) -> None:
+        """Note how much each of the last interior points mattered (n,), its weight included."""
         total = importance.sum()
         informative = total.isfinite() & (total > 0)  # a network that has diverged is reported by its own weights
         shares = torch.where(informative, importance / total, 0).double()
-        self.observed.scatter_add_(1, bins, shares.expand_as(bins))
+        self.observed.scatter_add_(1, self.bins, shares.expand_as(self.bins))
 
-    def refit(self, floor: float, memory: float = 0.5) -> None:
-        """Move the histograms toward what was observed, keeping a share `memory` of the old ones.
+    def refit(self, floor: float) -> None:
+        """Move the histograms half way toward what was observed, smoothed over neighbouring bins.
 
         A share `floor` of each stays uniform, which bounds the weights.
         """
-        histograms = self.observed.view(1, -1, BINS) + 1e-300
-        padded = torch.nn.functional.pad(histograms, (1, 1), mode="replicate")[0]
+        padded = torch.nn.functional.pad(self.observed[None] + 1e-300, (1, 1), mode="replicate")[0]
         smooth = padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:]
         target = (1 - floor) * smooth / smooth.sum(1, keepdim=True) + floor / BINS
-        self.probabilities = memory * self.probabilities + (1 - memory) / self.parts * target.view_as(self.observed)
+        self.probabilities = (self.probabilities + target) / 2
         self.observed.zero_()
 
     def _uniform(self, n: int, dim: int) -> Tensor:
@@ -134,26 +122,12 @@ class Sampler:
             bits = _sobol(n, dim, self.device) ^ bits
         return (bits.double() + 0.5) / 2**BITS
 
-    def _warp(self, uniform: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _transform(self, uniform: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Invert each axis's distribution function. Returns t (n, dim), 1/density (n, dim) and the bins (dim, n)."""
         uniform = uniform.T.contiguous()
         cumulative = self.probabilities.cumsum(1)
-        bins = torch.searchsorted(cumulative, uniform).clamp_(max=cumulative.shape[1] - 1)
+        bins = torch.searchsorted(cumulative, uniform).clamp_(max=BINS - 1)
         probability = self.probabilities.gather(1, bins)
         rest_of_bin = (cumulative.gather(1, bins) - uniform) / probability
-        positions = bins
-        if self.parts > 1:
-            positions = bins % BINS
-            probability = self.probabilities.view(-1, self.parts, BINS).sum(1).gather(1, positions)
-        t = (positions + 1 - rest_of_bin) / BINS
+        t = (bins + 1 - rest_of_bin) / BINS
         return t.T.contiguous(), 1 / (BINS * probability.T), bins
-
-    def _from_mixture(self, n: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Draw each point from one product. Returns t (n, dim), 1/density of the whole mixture (n,) and the bins."""
-        dim, parts = self.domain.chart_dim, self.parts
-        uniform = self._uniform(n, dim + 1)
-        part = (uniform[:, :1] * parts).floor()
-        t, _, bins = self._warp((part + uniform[:, 1:]) / parts)
-        positions = (bins % BINS)[:, None].expand(-1, parts, -1)
-        densities = self.probabilities.view(dim, parts, BINS).gather(2, positions) * parts * BINS
-        return t, 1 / densities.prod(0).mean(0), bins

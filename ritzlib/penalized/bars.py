@@ -17,7 +17,7 @@ from torch import nn
 from ritzlib.numerics.forms import rayleigh_ritz, spectrum_scale
 from ritzlib.numerics.sampling import Sampler
 from ritzlib.penalized import doubts
-from ritzlib.penalized.network import NetworkPerMode
+from ritzlib.penalized.modes import NetworkPerMode
 from ritzlib.penalized.points import draw_forms
 from ritzlib.penalized.training import LATE, Training
 from ritzlib.penalized.trial_space import DEPENDENT, Functions, TrialSpace, sampler_following
@@ -45,20 +45,21 @@ class Measured(NamedTuple):
         return np.argsort(self.quotients, kind="stable")
 
     @property
-    def lengths(self) -> np.ndarray:
+    def norms(self) -> np.ndarray:
+        """‖ξ_j‖, relative to the root of the volume."""
         return np.sqrt(self.M.diagonal()) + 1e-150
 
     @property
     def overlaps(self) -> np.ndarray:
         """⟨ξ_i, ξ_j⟩ / ‖ξ_i‖‖ξ_j‖"""
-        return self.M / self.lengths / self.lengths[:, None]
+        return self.M / self.norms / self.norms[:, None]
 
 
 @torch.no_grad()
 def estimate_eigenvalues(training: Training) -> Result:
     """The result of a finished `training`, measured on new points. It also sets the modes' `mixing`."""
     problem, modes, penalties = training.problem, training.modes, training.penalties
-    networks, points, history = list(modes.networks), training.method.evaluation_points, training.history.as_arrays()
+    networks, points, history = list(modes.networks), training.settings.evaluation_points, training.history.as_arrays()
     record = {"boundary_penalty": penalties.eps1, "constraint_penalty": penalties.eps2}
     record |= {"shift": penalties.shift, "evaluation_points": points}
 
@@ -76,13 +77,13 @@ def estimate_eigenvalues(training: Training) -> Result:
     errors = 3 * found.noise[order] + bias_bound(found)[order] + 2 * error_found + change
     training_error = np.maximum(error_found, change / 2)
 
-    lengths = float(modes.amplitude * np.exp(problem.domain.log_volume / 2)) * found.lengths  # the ‖ξ_j‖
-    _orthonormalise(modes, found, lengths, sampler)
+    norms = float(modes.amplitude * np.exp(problem.domain.log_volume / 2)) * found.norms  # the ‖ξ_j‖
+    _orthonormalise(modes, found, norms, sampler)
     relative = doubts.RelativeErrors(*(part / scale for part in (errors, training_error, drift, found.noise)))
-    reasons = doubts.find(training, found.quotients, lengths**2, found.overlaps, relative)
+    reasons = doubts.find(training, found.quotients, norms**2, found.overlaps, relative)
 
     details = {"penalty_bias": found.wall[order], "sampling_error": found.noise[order]}
-    details |= {"training_error": training_error, "norms": lengths[order] ** 2, "network": order}
+    details |= {"training_error": training_error, "norms": norms[order] ** 2, "network": order}
     details |= {"restarts": np.array(training.restarts)[order]}
     return Result(found.quotients[order], errors, modes, reasons, details=details, history=history, record=record)
 
@@ -150,20 +151,20 @@ def late_change(training: Training, sampler: Sampler) -> np.ndarray:
     """|a(e,e) − λ‖e‖²| (k,), where e is the part of each unit snapshot that is orthogonal to the final network.
 
     If the final network were exact, this would be the snapshot's error. It stands for the error that is left, as the
-    difference between two grids does in a classical method.
+    difference between two grids does in a classical settings.
     """
     changes = []
     for pair in zip(training.modes.networks, training.snapshots):
         found = measure(training.problem, pair, training.penalties.eps1, 2**14, sampler)
-        e = np.array([-found.overlaps[0, 1], 1]) / found.lengths
+        e = np.array([-found.overlaps[0, 1], 1]) / found.norms
         changes.append(e @ (found.K - found.quotients[0] * found.M) @ e)
     return abs(np.array(changes))
 
 
-def _orthonormalise(modes: NetworkPerMode, found: Measured, lengths: np.ndarray, sampler: Sampler) -> None:
+def _orthonormalise(modes: NetworkPerMode, found: Measured, norms: np.ndarray, sampler: Sampler) -> None:
     """By Löwdin's method, which moves the functions least. Modes that fell onto each other are only normalised."""
     masses, axes = np.linalg.eigh(found.overlaps)
     inverse_root = axes / np.sqrt(masses) @ axes.T if masses[0] > 0.01 else np.eye(len(masses))
-    modes.mixing.copy_(torch.from_numpy((inverse_root / lengths[:, None])[:, found.order]))
+    modes.mixing.copy_(torch.from_numpy((inverse_root / norms[:, None])[:, found.order]))
     x, weights = sampler.interior(2**14)
     modes.mixing *= signs(modes.domain.to_unit(x), weights, modes(x))

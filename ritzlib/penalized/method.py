@@ -13,12 +13,15 @@ from ritzlib.numerics import checks
 from ritzlib.numerics.control import Control
 from ritzlib.numerics.sampling import Sampler
 from ritzlib.numerics.tensors import threads
-from ritzlib.penalized import optimizers, own_loss, own_network, points
+from ritzlib.own.loss import Loss, check_loss
+from ritzlib.own.network import NetworkFactory, build_network, check_network, trainable
+from ritzlib.own.optimizer import OptimizerFactory, check_optimizer
+from ritzlib.own.points import Sampling, check_sampling, follows_seed
 from ritzlib.penalized.bars import estimate_eigenvalues, measure
-from ritzlib.penalized.network import MAX_K, NetworkPerMode, ResidualNet
-from ritzlib.penalized.points import Sampling, check_sampling
-from ritzlib.penalized.terms import Loss
-from ritzlib.penalized.training import Training
+from ritzlib.penalized.modes import MAX_K, NetworkPerMode
+from ritzlib.penalized.network import ResidualNet
+from ritzlib.penalized.settings import Settings
+from ritzlib.penalized.training import OPTIMIZERS, Training
 from ritzlib.penalized.trial_space import sampler_following
 from ritzlib.problem import Domain, Problem
 from ritzlib.result import Result
@@ -116,12 +119,12 @@ class Penalized:
     pool: tuple[int, int] | None = None
     sampling: str | Sampling = "adaptive"
     sobol: bool = True
-    optimizer: str | optimizers.Factory = "soap"
+    optimizer: str | OptimizerFactory = "soap"
     learning_rate: float | None = None
     schedule: bool = True
     start: str = "squares"
     evaluation_points: int | None = None
-    network: own_network.Factory | None = None
+    network: NetworkFactory | None = None
     loss: Loss | None = None
     restarts: int = 2
 
@@ -145,7 +148,7 @@ class Penalized:
                 "sampling, unless it is a function of (n, generator),", self.sampling, ("adaptive", "uniform")
             )
         if not callable(self.optimizer):
-            checks.choice("optimizer, unless it is a function of the parameters,", self.optimizer, optimizers.BY_NAME)
+            checks.choice("optimizer, unless it is a function of the parameters,", self.optimizer, OPTIMIZERS)
         if isinstance(self.network, nn.Module) or not (self.network is None or callable(self.network)):
             raise TypeError("network must be a function that builds a module, such as lambda dim: nn.Sequential(...)")
         if not (self.loss is None or callable(self.loss)):
@@ -203,13 +206,13 @@ class Penalized:
         identity = RunIdentity(problem, k, self.sized_for(problem.domain.dim), control)
         saved = control.read(identity)
         takes_factor = self._takes_factor(problem, saved)
-        method: Any = (replace(self, boundary_penalty=math.inf) if takes_factor else self).sized_for(problem.domain.dim)
+        settings = self._settings(problem.domain.dim, k, takes_factor)
         device = control.generator.device
-        method._check_own_parts(problem.domain, k, device)
+        _check_own_parts(settings, problem.domain, device)
 
-        count = 1 if method.points * method.width <= ONE_THREAD_UP_TO else torch.get_num_threads()
-        with threads(count), control.interruptible():
-            training = Training(problem, k, method, control, identity)
+        is_small = settings.points * settings.width <= ONE_THREAD_UP_TO
+        with threads(1 if is_small else torch.get_num_threads()), control.interruptible():
+            training = Training(problem, settings, control, identity)
             training.run(saved)
             result = estimate_eigenvalues(training)
 
@@ -218,9 +221,7 @@ class Penalized:
         if any(training.restarts):
             again = ", ".join(str(j + 1) for j in np.flatnonzero(training.restarts))
             result.notes.append(f"network {again} was trained again, from a lower function that it had missed")
-        if callable(method.sampling) and not points.follows_seed(
-            method.sampling, problem.domain, method.points, device
-        ):
+        if callable(self.sampling) and not follows_seed(self.sampling, problem.domain, settings.points, device):
             result.notes.append("sampling does not draw with the generator it is given, so no seed repeats this run")
         return result
 
@@ -246,16 +247,11 @@ class Penalized:
             return False
         return problem.domain.has_cutoff and problem.dirichlet.sum() > MOST_PENALISED_WALLS
 
-    def _check_own_parts(self, domain: Domain, k: int, device: torch.device) -> None:
-        if self.loss is not None:
-            own_loss.check(self.loss, k, device)
-        if callable(self.sampling):
-            check_sampling(self.sampling, domain, self.points or 0, device)
-        if self.network is not None:
-            own_network.check(self.network, domain)
-        if callable(self.optimizer):
-            net = own_network.build(self.network, domain, 0) if self.network else ResidualNet(domain.dim, 1, 1)
-            optimizers.check(self.optimizer, own_network.trainable(net))
+    def _settings(self, dim: int, k: int, takes_factor: bool) -> Settings:
+        method = replace(self, boundary_penalty=math.inf) if takes_factor else self
+        sized = vars(method.sized_for(dim))
+        steps = sized["steps"][:k] if isinstance(self.steps, tuple) else (sized["steps"],) * k
+        return Settings(**sized | {"steps": steps}, has_own_parts=self.has_own_parts)
 
     def _check(self, problem: Problem, k: int, start: Result | None) -> None:
         if start is not None:
@@ -275,6 +271,19 @@ class Penalized:
             raise ValueError("core_points needs a Ball without a hole")
         if isinstance(self.steps, tuple) and len(self.steps) < k:
             raise ValueError(f"steps gives {len(self.steps)} counts for k = {k} networks")
+
+
+def _check_own_parts(settings: Settings, domain: Domain, device: torch.device) -> None:
+    """Try out each of the user's parts, so that a bad one is refused before training."""
+    if settings.loss is not None:
+        check_loss(settings.loss, settings.k, device)
+    if callable(settings.sampling):
+        check_sampling(settings.sampling, domain, settings.points, device)
+    if settings.network is not None:
+        check_network(settings.network, domain)
+    if callable(settings.optimizer):
+        net = build_network(settings.network, domain, 0) if settings.network else ResidualNet(domain.dim, 1, 1)
+        check_optimizer(settings.optimizer, trainable(net))
 
 
 def _check_weight(problem: Problem) -> None:

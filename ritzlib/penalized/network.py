@@ -1,18 +1,10 @@
-"""The paper's ReLU² residual network, and the modes that k such networks make."""
+"""The paper's ReLU² residual network."""
 
-from typing import Any
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ritzlib.numerics import checks
 from ritzlib.numerics.tensors import layer, like
-from ritzlib.penalized.factor import factor
 from ritzlib.problem import Domain
-from ritzlib.result import Modes
-
-MAX_K = 20
 
 
 class ResidualNet(nn.Module):
@@ -60,10 +52,10 @@ class ResidualNet(nn.Module):
         if not gradients:
             return u, y[:0]
 
-        slope = c.T  # ∂u/∂v, carried back through the blocks
+        du_dv = c.T  # carried back through the blocks
         for A, z in reversed(tape):
-            slope = torch.addmm(slope, slope * z[:gradients], 2 * A.T)
-        return u, slope @ A0.T + (slope * z1[:gradients]) @ (2 * A01.T)
+            du_dv = torch.addmm(du_dv, du_dv * z[:gradients], 2 * A.T)
+        return u, du_dv @ A0.T + (du_dv * z1[:gradients]) @ (2 * A01.T)
 
     @torch.no_grad()
     def start_on_squares(self, gain: Tensor, constant: float) -> None:
@@ -85,50 +77,6 @@ class ResidualNet(nn.Module):
 
 def _matrix_and_bias(weights: Tensor) -> tuple[Tensor, ...]:
     return weights.split(weights.shape[-2] - 1, -2)
-
-
-class NetworkPerMode(Modes):
-    """k `networks`, in the order of training. Each holds ξ/amplitude as a function of y in [−1, 1]^d.
-
-    With `dirichlet`, a bool for each side, ξ is also multiplied by the factor that vanishes on those sides.
-    `mixing` (k, k) normalises and sorts the ξ.
-    """
-
-    amplitude: Tensor
-    mixing: Tensor
-
-    def __init__(self, domain: Domain, k: int, dirichlet: list[bool] | None = None, **config: Any) -> None:
-        super().__init__(domain, k=checks.integer("k", k, 1, MAX_K), **config)
-        self.dirichlet = dirichlet
-        if dirichlet is not None:
-            self.config["dirichlet"], self.format_version = dirichlet, 3
-        self.networks = nn.ModuleList()
-        self.register_buffer("amplitude", torch.ones((), dtype=torch.float64))
-        self.register_buffer("mixing", torch.zeros(k, k, dtype=torch.float64))
-        self.mixing.diagonal().fill_(1)
-
-    def minimisers(self, x: Tensor) -> Tensor:
-        """The functions ξ (n, k) as trained: neither normalised nor sorted."""
-        values = torch.stack([value(net, self.domain, x) for net in self.networks], 1).double()
-        if self.dirichlet is not None:
-            values = values * factor(self.domain, np.array(self.dirichlet), x)[:, None]
-        return values * self.amplitude
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.minimisers(x) @ self.mixing
-
-
-class ResidualModes(NetworkPerMode):
-    """The modes of k `ResidualNet`, each of this `width` and `depth`.
-
-    >>> import ritzlib as rl
-    >>> len(ResidualModes(rl.Ball(2), k=3, width=8, depth=4).networks)
-    3
-    """
-
-    def __init__(self, domain: Domain, k: int, width: int, depth: int, dirichlet: list[bool] | None = None) -> None:
-        super().__init__(domain, k, dirichlet, width=width, depth=depth)
-        self.networks.extend(ResidualNet(domain.dim, width, depth) for _ in range(k))
 
 
 def value(net: nn.Module, domain: Domain, x: Tensor) -> Tensor:
@@ -157,9 +105,9 @@ def trace(net: nn.Module, domain: Domain, x: Tensor, wall_x: Tensor) -> tuple[Te
     >>> [tuple(part.shape) for part in trace(ResidualNet(2, 8, 4), rl.Ball(2), x, x[:3])]
     [(5,), (5, 2), (3,)]
     """
-    u, slope = net(_inputs(net, domain, torch.cat([x, wall_x])), len(x))
+    u, grad = net(_inputs(net, domain, torch.cat([x, wall_x])), len(x))
     inside, on_wall = u.double().split([len(x), len(wall_x)])
-    return inside, slope / like(domain.half_widths, x), on_wall
+    return inside, grad / like(domain.half_widths, x), on_wall
 
 
 def _inputs(net: nn.Module, domain: Domain, x: Tensor) -> Tensor:

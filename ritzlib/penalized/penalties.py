@@ -8,6 +8,7 @@ import torch
 from ritzlib.numerics.forms import rayleigh_ritz
 from ritzlib.numerics.sampling import Sampler
 from ritzlib.penalized.points import draw_forms
+from ritzlib.penalized.settings import Settings
 from ritzlib.penalized.trial_space import DEPENDENT, TrialSpace
 from ritzlib.problem import Problem
 
@@ -34,9 +35,7 @@ class Penalties(NamedTuple):
         return wall_factor, self.eps2 * 4 ** max(0, 1 - 2 * step / steps)
 
 
-def choose_penalties(
-    problem: Problem, k: int, eps1: float | None, eps2: float | None, scheduled: bool, sampler: Sampler
-) -> Penalties:
+def choose_penalties(problem: Problem, settings: Settings, sampler: Sampler) -> Penalties:
     """Fill in the penalties that are None, from the domain's measures and a rough Rayleigh–Ritz solve."""
     dim, (x, weights) = problem.domain.dim, sampler.interior(4096)
     mean_density = float(weights @ problem.density(x) / weights.sum())
@@ -46,14 +45,14 @@ def choose_penalties(
 
     # On a cube or ball, ε₁ = c · soft_wall leaves a relative bias of about 2/c. In high dimension, or without the
     # schedule, a stiffer wall than c = 100 costs more in training than it saves in bias.
-    eps1 = eps1 or (400 if dim <= 3 and scheduled else 100) * soft_wall
+    eps1 = settings.boundary_penalty or (400 if dim <= 3 and settings.schedule else 100) * soft_wall
     mean_mass = mean_density if eps1 < math.inf else float(draw_forms(problem, sampler, 4096, eps1).mass.sum())
 
-    upper_bounds, mean_potential, low_potential = _rough_spectrum(problem, k, eps1, sampler)
+    upper_bounds, mean_potential, low_potential = _rough_spectrum(problem, settings.k, eps1, sampler)
     spread = upper_bounds[-1] - min(upper_bounds[0], mean_potential)
     energy_unit = max(spread, soft_wall**2 / diffusion / mean_density)
-    if eps2 is not None:
-        return Penalties(eps1, eps2, 0.0, soft_wall, energy_unit, mean_mass)
+    if settings.constraint_penalty is not None:
+        return Penalties(eps1, settings.constraint_penalty, 0.0, soft_wall, energy_unit, mean_mass)
 
     # ε₂ must exceed λ_k and λ_k − λ₁. The upper bounds are above the λ's, and the low potential is below them.
     # It must also exceed the energy of a new network, which is as wide as the bubble, however narrow the modes are.

@@ -1,22 +1,18 @@
-"""Where the integrals of the loss are sampled: the paper's uniform points, our adaptive ones, or the user's."""
+"""Where the integrals of the loss are sampled: the paper's uniform points, or our adaptive ones."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from ritzlib.numerics import checks
 from ritzlib.numerics.forms import Forms
 from ritzlib.numerics.sampling import BINS, Sampler, Walls
-from ritzlib.numerics.tensors import seeded
+from ritzlib.own.points import draw_own_points
 from ritzlib.penalized.factor import forms_with_factor
+from ritzlib.penalized.settings import Settings
 from ritzlib.problem import Domain, Problem
 
-Sampling = Callable[[int, torch.Generator], tuple[Any, Any]]
-REFIT_EVERY = 100  # steps
+REFIT_EVERY = 100  # steps; enough batches to fill the histograms' bins
 
 
 def uniform_share(domain: Domain) -> float:
@@ -60,22 +56,22 @@ def _wall_count(problem: Problem, eps1: float, wanted: int) -> int:
 
 
 class Points:
-    """Draws the batches that `method` asks for: fresh ones, or subsets of one fixed pool.
+    """Draws the batches that the `settings` ask for: fresh ones, or subsets of one fixed pool.
 
     The weights are divided by `mean_mass`, so that a network with values of order one has a norm of order one.
     """
 
     def __init__(
-        self, problem: Problem, method: Any, eps1: float, mean_mass: float, generator: torch.Generator
+        self, problem: Problem, settings: Settings, eps1: float, mean_mass: float, generator: torch.Generator
     ) -> None:
-        self.problem, self.method, self.generator = problem, method, generator
+        self.problem, self.settings, self.generator = problem, settings, generator
         self.eps1, self.mean_mass = eps1, mean_mass
-        self.adaptive = method.sampling == "adaptive" and not method.pool
-        self.sampler = Sampler(problem.domain, generator, sobol=method.sobol and not method.pool)
-        self.pool = self._fresh(*method.pool) if method.pool else None
+        self.adaptive = settings.sampling == "adaptive" and not settings.pool
+        self.sampler = Sampler(problem.domain, generator, sobol=settings.sobol and not settings.pool)
+        self.pool = self._fresh(*settings.pool) if settings.pool else None
 
     def batch(self) -> Forms:
-        n, m = self.method.points, self.method.boundary_points
+        n, m = self.settings.points, self.settings.boundary_points
         if self.pool is None:
             return self._fresh(n, m)
         return self.pool.rows(self._subset(n, len(self.pool.x)), self._subset(m, len(self.pool.wall_x)))
@@ -87,12 +83,12 @@ class Points:
             self.sampler.refit(uniform_share(self.problem.domain))
 
     def _fresh(self, n: int, m: int) -> Forms:
-        if callable(self.method.sampling):
-            x, weights = _own_points(self.method.sampling, self.problem.domain, n, self.generator)
+        if callable(self.settings.sampling):
+            x, weights = draw_own_points(self.settings.sampling, self.problem.domain, n, self.generator)
         elif self.adaptive:
             x, weights = self.sampler.interior(n)
         else:
-            x, weights = self.sampler.uniform(n, self.method.core_points)
+            x, weights = self.sampler.uniform(n, self.settings.core_points)
         walls = self.sampler.walls(_wall_count(self.problem, self.eps1, m))
         walls = walls._replace(weights=walls.weights / self.mean_mass)
         return forms_on(self.problem, x, weights / self.mean_mass, walls, self.eps1)
@@ -101,54 +97,3 @@ class Points:
         if n >= pool_size:
             return torch.arange(pool_size, device=self.generator.device)
         return torch.randint(pool_size, (n,), generator=self.generator, device=self.generator.device)
-
-
-def _own_points(sampling: Sampling, domain: Domain, n: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """The user's points in float64, with their weights made relative to the volume."""
-    x, weights = (
-        torch.as_tensor(part, dtype=torch.float64, device=generator.device) for part in sampling(n, generator)
-    )
-    return x.detach(), weights.detach().flatten() / math.exp(domain.log_volume)
-
-
-def check_sampling(sampling: Sampling, domain: Domain, n: int, device: torch.device) -> None:
-    """Refuse points outside the domain, and weights that do not add up to its volume within their own scatter."""
-    generator = torch.Generator(device).manual_seed(0)
-    with seeded(0, device=device):
-        totals = np.array([_checked_draw(sampling, domain, n, generator)[1].sum() for _ in range(16)])
-    volume = math.exp(domain.log_volume)
-    standard_error = totals.std(ddof=1) / math.sqrt(len(totals))
-    if abs(totals.mean() - volume) > 0.01 * volume + 6 * standard_error:
-        raise ValueError(
-            f"sampling gives weights that add up to {totals.mean():.6g}, but the domain's volume is {volume:.6g}; "
-            "a point drawn with probability density p has the weight 1/(n p)"
-        )
-
-
-def follows_seed(sampling: Sampling, domain: Domain, n: int, device: torch.device) -> bool:
-    """Whether two draws with one seed are the same."""
-
-    def draw() -> tuple[np.ndarray, ...]:
-        with seeded(0, device=device):
-            return _checked_draw(sampling, domain, n, torch.Generator(device).manual_seed(0))
-
-    return all(map(np.array_equal, draw(), draw()))
-
-
-def _checked_draw(sampling: Sampling, domain: Domain, n: int, generator: torch.Generator) -> tuple[np.ndarray, ...]:
-    try:
-        drawn = sampling(n, generator)
-    except Exception as error:
-        raise ValueError(f"sampling({n}, generator) failed: {error!r}") from error
-    if not isinstance(drawn, tuple | list) or len(drawn) != 2:
-        raise TypeError("sampling must return a pair: the points (n, d) and their weights (n,)")
-    x, weights = checks.array("sampling's points", drawn[0]), checks.array("sampling's weights", drawn[1])
-    if x.ndim != 2 or x.shape[1] != domain.dim or weights.shape not in ((len(x),), (len(x), 1)):
-        raise ValueError(
-            f"sampling must give points of shape (n, {domain.dim}) and weights of shape (n,), "
-            f"but gave {x.shape} and {weights.shape}"
-        )
-    outside = ~domain.contains(x)
-    if outside.any():
-        raise ValueError(f"sampling gives the point {x[outside][0].tolist()}, which is outside the domain")
-    return x, weights.ravel()

@@ -8,13 +8,11 @@ A function is given by its values `u` (n,) and gradients `grad` (n, d) at the in
 values `on_wall` (m,) at the boundary points.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from torch import Tensor
 
 from ritzlib.numerics.forms import Forms
-
-Loss = Callable[[Tensor, Tensor, Tensor, float], Tensor]
 
 
 def paper_loss(energy: Tensor, norm: Tensor, overlaps: Tensor, eps2: float) -> Tensor:

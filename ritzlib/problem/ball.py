@@ -70,10 +70,10 @@ class Ball(Domain):
         x, _, areas = self._on_spheres(self.hole + (1 - self.hole) * t[:, 0], t)
         return x, areas * (self.radius - self.inner_radius)
 
-    def wall_chart(self, t: Tensor, stretch: Tensor, pick: Tensor) -> Walls:
+    def wall_chart(self, t: Tensor, inverse_densities: Tensor, pick: Tensor) -> Walls:
         sides = (pick * len(self.sides)).long()
         x, directions, areas = self._on_spheres(like([1, self.hole], t)[sides], t)
-        weights = areas * len(self.sides) * stretch[:, 1:].prod(1)
+        weights = areas * len(self.sides) * inverse_densities[:, 1:].prod(1)
         normals = directions * (1 - 2 * sides[:, None])  # the inner wall's point to the centre
         return Walls(x, weights, normals, sides)
 

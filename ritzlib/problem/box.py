@@ -1,7 +1,6 @@
 """Intervals, rectangles and boxes."""
 
 import math
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -63,10 +62,6 @@ class Box(Domain):
     def nearest(self, x: Tensor) -> Tensor:
         return x.clamp(like(self.lower, x), like(self.upper, x))
 
-    def opposite(self, side: Any) -> Hashable:
-        axis, end = side
-        return axis, "upper" if end == "lower" else "lower"
-
     def chart(self, t: Tensor) -> tuple[Tensor, Tensor]:
         if not self.bounded:
             return self._on_all_scales(t), torch.zeros_like(t[:, 0])
@@ -80,13 +75,13 @@ class Box(Domain):
         half = like(self.half_widths, t)
         return like(self.center, t) + torch.where(half.isinf(), offsets, (2 * t - 1) * half)
 
-    def wall_chart(self, t: Tensor, stretch: Tensor, pick: Tensor) -> Walls:
+    def wall_chart(self, t: Tensor, inverse_densities: Tensor, pick: Tensor) -> Walls:
         """A wall point is an interior point with one coordinate pinned to an end."""
         sides = (pick * 2 * self.dim).long()
         axis, end = sides // 2, (sides % 2).to(t.dtype)[:, None]
         pinned = axis[:, None] == torch.arange(self.dim, device=t.device)
         x, _ = self.chart(torch.where(pinned, end, t))
-        weights = torch.where(pinned, 1, stretch).prod(1) * self.dim / like(self.half_widths, t)[axis]
+        weights = torch.where(pinned, 1, inverse_densities).prod(1) * self.dim / like(self.half_widths, t)[axis]
         return Walls(x, weights, pinned * (2 * end - 1), sides)
 
     def bubble(self, x: Tensor, dirichlet: np.ndarray) -> Tensor:

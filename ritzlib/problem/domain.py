@@ -84,16 +84,12 @@ class Domain:
         """The points (n, d), with those outside moved to the nearest wall."""
         raise NotImplementedError
 
-    def opposite(self, side: Any) -> Hashable | None:
-        """The side that a periodic boundary joins to this one, if there is any."""
-        return None
-
     def chart(self, t: Tensor) -> tuple[Tensor, Tensor]:
         """Interior points (n, d) and weights (n,) for t (n, chart_dim) in the unit cube."""
         raise NotImplementedError
 
-    def wall_chart(self, t: Tensor, stretch: Tensor, pick: Tensor) -> Walls:
-        """Wall points for t, drawn with density 1/stretch on each axis; `pick` (n,) in [0, 1) chooses the side."""
+    def wall_chart(self, t: Tensor, inverse_densities: Tensor, pick: Tensor) -> Walls:
+        """Wall points for t, which has these `inverse_densities` on each axis. `pick` (n,) in [0, 1) picks the side."""
         raise NotImplementedError
 
     def even_out(self, t: Tensor) -> Tensor:

@@ -79,7 +79,7 @@ class Polygon(Domain):
         x = a + t[:, 1:2].sqrt() * (b - a + t[:, 2:] * (c - b))
         return x, torch.ones_like(t[:, 0])
 
-    def wall_chart(self, t: Tensor, stretch: Tensor, pick: Tensor) -> Walls:
+    def wall_chart(self, t: Tensor, inverse_densities: Tensor, pick: Tensor) -> Walls:
         edge, along = _pick(self.lengths, pick)
         x = torch.lerp(like(self.starts, t)[edge], like(self.ends, t)[edge], along[:, None])
         weights = torch.full_like(pick, self.lengths.sum() / self.region.area)

@@ -45,8 +45,14 @@ def conditions(boundary: Any, domain: Domain) -> list[str | Robin]:
             raise ValueError(f"boundary names the side {side!r}, but this domain's sides are {domain.sides}")
         if condition != "dirichlet" and not domain.has_wall_chart:
             raise ValueError(f"boundary must be 'dirichlet' on a {type(domain).__name__}, got {condition!r}")
-        if condition == "periodic" and given.get(domain.opposite(side)) != "periodic":
+        if condition == "periodic" and not (domain.is_product and given.get(_opposite(side)) == "periodic"):
             raise ValueError("boundary can be 'periodic' only on both sides of an axis of a Box")
         if condition == "periodic" and not np.isfinite(domain.half_widths[side[0]]):
             raise ValueError(f"boundary cannot be 'periodic' on axis {side[0]}, which has an infinite end")
     return [given.get(side, "dirichlet") for side in domain.sides]
+
+
+def _opposite(side: Any) -> tuple[int, str]:
+    """The side of a box that faces this one."""
+    axis, end = side
+    return axis, "upper" if end == "lower" else "lower"

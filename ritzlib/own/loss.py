@@ -1,12 +1,16 @@
-"""The check of a user's loss, before training."""
+"""A user's own loss in place of the paper's, and its check."""
+
+from collections.abc import Callable
 
 import torch
+from torch import Tensor
 
 from ritzlib.numerics.tensors import seeded
-from ritzlib.penalized.terms import Loss
+
+Loss = Callable[[Tensor, Tensor, Tensor, float], Tensor]  # of the energy, the squared norm, the overlaps and ε₂
 
 
-def check(loss: Loss, k: int, device: torch.device) -> None:
+def check_loss(loss: Loss, k: int, device: torch.device) -> None:
     """Refuse a loss that does not give one finite number, with a gradient, for each of the k networks."""
     for earlier in range(k):
         energy, norm, overlaps = (

@@ -1,4 +1,4 @@
-"""The optimiser: SOAP, Adam, or the user's own."""
+"""A user's own torch optimiser: how to step with it, and its check."""
 
 import inspect
 from collections.abc import Callable
@@ -8,24 +8,20 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ritzlib.numerics.soap import Soap
 from ritzlib.numerics.tensors import seeded
 
-Factory = Callable[[list[nn.Parameter]], Optimizer]
-BY_NAME: dict[str, Any] = {"soap": Soap, "adam": torch.optim.Adam}
+OptimizerFactory = Callable[[list[nn.Parameter]], Optimizer]
 
 
-def build(optimizer: str | Factory, parameters: list[nn.Parameter], learning_rate: float | None) -> Optimizer:
-    """A new optimiser. The user's own has its own learning rate."""
-    if isinstance(optimizer, str):
-        return BY_NAME[optimizer](parameters, learning_rate)
+def build_optimizer(optimizer: OptimizerFactory, parameters: list[nn.Parameter]) -> Optimizer:
+    """A new optimiser, with the user's own learning rate."""
     built = optimizer(parameters)
     if not isinstance(built, Optimizer):
         raise TypeError(f"optimizer must return a torch.optim.Optimizer, got {built!r:.80}")
     return built
 
 
-def step(optimizer: Optimizer, set_gradients: Callable[[], Any]) -> None:
+def take_step(optimizer: Optimizer, set_gradients: Callable[[], Any]) -> None:
     """Take one step, given a function that sets the gradients and returns the loss.
 
     L-BFGS requires such a closure, and calls it several times. The other optimisers only read the gradients.
@@ -38,15 +34,15 @@ def step(optimizer: Optimizer, set_gradients: Callable[[], Any]) -> None:
         optimizer.step()
 
 
-def check(optimizer: Factory, parameters: list[nn.Parameter]) -> None:
+def check_optimizer(optimizer: OptimizerFactory, parameters: list[nn.Parameter]) -> None:
     """Refuse an optimiser that fails or stands still in three steps on small stand-ins for the `parameters`."""
     with seeded(0), torch.enable_grad():
         stand_ins = [nn.Parameter(torch.randn((3,) * p.ndim, dtype=torch.float64)) for p in parameters]
         starts = torch.cat([p.detach().flatten() for p in stand_ins])
         try:
-            built = build(optimizer, stand_ins, None)
+            built = build_optimizer(optimizer, stand_ins)
             for _ in range(3):
-                step(built, lambda: _quartic_bowl(built, stand_ins))
+                take_step(built, lambda: _quartic_bowl(built, stand_ins))
         except Exception as error:
             raise ValueError(f"optimizer failed on a trial step: {error!r}") from error
     moves = torch.cat([p.detach().flatten() for p in stand_ins]) - starts
