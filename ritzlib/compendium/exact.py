@@ -11,7 +11,7 @@ from numpy.polynomial import legendre
 from scipy import linalg, optimize, special
 
 from ritzlib import Ball, Box
-from ritzlib.numerics import checks
+from ritzlib.numerics import checks, sums
 
 Function = Callable[[np.ndarray], np.ndarray]
 
@@ -117,21 +117,13 @@ def lowest_sums(levels: Sequence[np.ndarray], k: int) -> list[tuple[float, tuple
     >>> exact.lowest_sums([[1, 4, 9], [1, 3, 5]], 3)
     [(2.0, (0, 0)), (4.0, (0, 1)), (5.0, (1, 0))]
     """
-    best: list[tuple[float, tuple[int, ...]]] = [(0.0, ())]
-    for axis in levels:
-        candidates = []
-        for total, indices in best:
-            for n, level in enumerate(axis[:k]):
-                candidates.append((total + level, (*indices, n)))
-        best = sorted(candidates)[:k]
-    if len(best) < k or any(_exhausts_an_axis(indices, levels, k) for _, indices in best):
+    totals, indices = sums.lowest_sums([axis[:k] for axis in levels], k)
+    counts = np.array([len(axis) for axis in levels])
+    # If a sum takes the last level of an axis with fewer than k, the next level might count too.
+    exhausted = (counts < k) & (indices == counts - 1)
+    if len(totals) < k or exhausted.any():
         raise ValueError(f"k = {k} needs more levels on an axis than were resolved")
-    return best
-
-
-def _exhausts_an_axis(indices: tuple[int, ...], levels: Sequence[np.ndarray], k: int) -> bool:
-    """Whether a sum takes the last level of an axis with fewer than k, so that the next one might count too."""
-    return any(len(axis) < k and n == len(axis) - 1 for n, axis in zip(indices, levels))
+    return [(total, tuple(n)) for total, n in zip(totals.tolist(), indices.tolist())]
 
 
 def box(domain: Box, k: int, potential: Function | None = None, alpha: float = math.inf) -> np.ndarray:
@@ -189,9 +181,9 @@ def box_modes(
     intervals = list(zip(domain.lower, domain.upper))
     solved = {ends: interval(potential, *ends, alpha, degree) for ends in set(intervals)}
     axes = [solved[ends] for ends in intervals]
-    sums = lowest_sums([levels for levels, _ in axes], k)
-    values = np.array([total for total, _ in sums])
-    quantum_numbers = np.array([indices for _, indices in sums])
+    lowest = lowest_sums([levels for levels, _ in axes], k)
+    values = np.array([total for total, _ in lowest])
+    quantum_numbers = np.array([indices for _, indices in lowest])
 
     def modes(x: np.ndarray) -> np.ndarray:
         factors = []

@@ -51,8 +51,7 @@ def mixed_sides() -> Known:
         return roots(lambda z: z * np.cos(2 * z) + alpha * np.sin(2 * z), upper=9, count=3) ** 2
 
     boundary = {(0, "upper"): Robin(0.5), (1, "upper"): Robin(1)}
-    sums = np.add.outer(levels(0.5), levels(1))
-    return Problem(Box([-1, -1], [1, 1]), boundary=boundary), np.sort(sums.ravel())[:3]
+    return Problem(Box([-1, -1], [1, 1]), boundary=boundary), cases.level_sums([levels(0.5), levels(1)], 3)
 
 
 def jump(a: float = 1.38**0.5, b: float = 20) -> Known:

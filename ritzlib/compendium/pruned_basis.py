@@ -6,14 +6,15 @@ This needs the terms of the potential, which our solvers are never told.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh, lobpcg
 
-Function = Callable[[np.ndarray], np.ndarray]
+from ritzlib.compendium.exact import Function
+from ritzlib.numerics.sums import lowest_sums
 
 _FIRST_SIZE = 1000  # products of the lowest energies, among which every low level has its leading terms
 _GROWTH = 3  # of the basis, in one round
@@ -121,11 +122,11 @@ def levels(sites: Sequence[Site], bonds: Sequence[Bond], k: int, size: int) -> t
         values, vectors = _lowest_pairs(inside, k + _SPARE) if len(kept) <= _SEARCHED else _improved(inside, start)
         gains = (outside @ vectors) ** 2 / abs(H.diagonal(neighbours)[:, None] - values)  # Epstein and Nesbet's
         corrections, floor = gains.sum(0), _FLOOR * abs(values).max()
-        contending = values - _SAFETY * corrections <= np.sort(values)[k - 1]
+        may_be_wanted = values - _SAFETY * corrections <= np.sort(values)[k - 1]
         room = min(size, _GROWTH * len(kept)) - len(kept)
-        if room < len(kept) / 2 or corrections[contending].max() < floor:
+        if room < len(kept) / 2 or corrections[may_be_wanted].max() < floor:
             break
-        best = np.argsort(-gains[:, contending].sum(1))[:room]
+        best = np.argsort(-gains[:, may_be_wanted].sum(1))[:room]
         kept = np.r_[kept, neighbours[best]]
         start = np.pad(vectors, ((0, len(best)), (0, 0)))
     lowest = np.argsort(values - corrections)[:k]
@@ -136,25 +137,20 @@ class _Hamiltonian:
     """H on product states. A product is one integer, whose digits in base n are its quantum numbers."""
 
     def __init__(self, sites: Sequence[Site], bonds: Sequence[Bond]) -> None:
-        self.own = [site.hamiltonian for site in sites]
-        self.n = len(self.own[0])
+        self.one_site = [site.hamiltonian for site in sites]
+        self.n = len(self.one_site[0])
         if self.n ** len(sites) > np.iinfo(np.int64).max:
             raise ValueError(f"{len(sites)} sites of {self.n} states each are too many for a pruned basis")
-        self.places = self.n ** np.arange(len(sites), dtype=np.int64)
-        self.terms = [([i], _pruned(h, _ROUNDED_ZERO)) for i, h in enumerate(self.own)]
+        self.place_values = self.n ** np.arange(len(sites), dtype=np.int64)
+        self.terms = [([i], _pruned(h, _ROUNDED_ZERO)) for i, h in enumerate(self.one_site)]
         for i, j, strength, factors in bonds:
             products = [np.kron(sites[i].matrix(f), sites[j].matrix(g)) for f, g in factors]
             self.terms.append(([i, j], strength * _pruned(np.sum(products, axis=0), _NEGLIGIBLE)))
 
     def lowest_products(self, count: int) -> np.ndarray:
-        """Those with the lowest sums of one-site energies."""
-        products, sums = np.zeros(1, dtype=np.int64), np.zeros(1)
-        for place, h in zip(self.places, self.own):
-            products = np.add.outer(products, place * np.arange(self.n)).ravel()
-            sums = np.add.outer(sums, h.diagonal()).ravel()
-            lowest = np.argsort(sums)[:count]
-            products, sums = products[lowest], sums[lowest]
-        return products
+        """The `count` products with the lowest sums of one-site energies."""
+        _, quantum_numbers = lowest_sums([h.diagonal() for h in self.one_site], count)
+        return quantum_numbers @ self.place_values
 
     def diagonal(self, products: np.ndarray) -> np.ndarray:
         """⟨p|H|p⟩ for each product."""
@@ -170,8 +166,8 @@ class _Hamiltonian:
         for sites, matrix in self.terms:
             local = self._local(kept, sites)
             entries = matrix[local].tocoo()
-            worth = self.places[sites] @ np.indices([self.n] * len(sites)).reshape(len(sites), -1)
-            targets.append((kept - worth[local])[entries.row] + worth[entries.col])
+            contribution = self.place_values[sites] @ np.indices([self.n] * len(sites)).reshape(len(sites), -1)
+            targets.append((kept - contribution[local])[entries.row] + contribution[entries.col])
             sources.append(entries.row)
             elements.append(entries.data)
         reached, rows = np.unique(np.concatenate(targets), return_inverse=True)
@@ -182,7 +178,7 @@ class _Hamiltonian:
 
     def _local(self, products: np.ndarray, sites: list[int]) -> np.ndarray:
         """The row of each product in the matrix of a term on these sites."""
-        quanta = [products // self.places[site] % self.n for site in sites]
+        quanta = [products // self.place_values[site] % self.n for site in sites]
         return np.ravel_multi_index(quanta, [self.n] * len(sites))
 
 

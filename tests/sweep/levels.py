@@ -1,11 +1,13 @@
 """The bottom of a spectrum with its uncertainty, and the two ways in which separation combines spectra."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from ritzlib.numerics.sums import lowest_sums
 
 EPS = float(np.finfo(float).eps)
 FORMULA_ROUNDING = 16 * EPS  # of a closed form, relative to its value
@@ -44,16 +46,13 @@ def closed_form(values: ArrayLike, ceiling: float = math.inf, rounding: float = 
     return Levels(array, rounding * abs(array), ceiling).lowest(len(array))
 
 
-def sums(axes: Iterable[Levels], count: int) -> Levels:
+def sums(axes: Sequence[Levels], count: int) -> Levels:
     """The lowest sums of one level from each axis. Each axis must give `count` levels, or all below its ceiling."""
-    total = closed_form([0])
-    for axis in axes:
-        values = np.add.outer(total.values, axis.values).ravel()
-        trust = np.add.outer(total.trust, axis.trust).ravel()
-        # The continuum begins where one axis is free and the others are in their ground states.
-        ceiling = min(total.ceiling + axis.values[0], axis.ceiling + total.values[0])
-        total = Levels(values, trust, ceiling).lowest(count)
-    return total
+    values, indices = lowest_sums([axis.values for axis in axes], count)
+    trust = np.sum([axis.trust[n] for axis, n in zip(axes, indices.T)], axis=0)
+    # The continuum begins where one axis is free and the others are in their ground states.
+    ceiling = values[0] + min(axis.ceiling - axis.values[0] for axis in axes)
+    return Levels(values, trust, ceiling).lowest(count)
 
 
 def union(sectors: Iterable[tuple[Levels, int]], count: int) -> Levels:
