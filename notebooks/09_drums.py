@@ -29,8 +29,6 @@ import ritzlib as rl
 from ritzlib.compendium import cases, plots
 from ritzlib.compendium.runs import Measure, Solve
 from ritzlib.compendium.study import Study
-from tests import sweep
-from tests.sweep.verdict import judge_each
 
 study = Study("09_drums", globals())
 
@@ -216,14 +214,13 @@ study.figure(fig, "corners_and_training", "The error on the L-shape against the 
 # %% [markdown]
 # ## Problems that trip eigen-solvers
 #
-# These have rough, narrow, steep or singular coefficients, far wells, tiny rates or many sides; `tests.sweep.named`
-# states them. Their references come from closed forms, from spectral elements that are told the break points, and
-# from scikit-fem. All run with default settings, on one core. An error below the reference's own uncertainty says only
-# that the two agree.
+# These have rough, narrow, steep or singular coefficients, far wells, tiny rates or many sides. `make sweep` solves
+# them with default settings, on one core, and `tests/sweep/named.py` states them. Their references come from closed
+# forms, from spectral elements that are told the break points, and from scikit-fem. An error below the reference's own
+# uncertainty says only that the two agree.
 
 # %%
-names = study.size(list(sweep.NAMED), ["one Robin end"])
-(rows,) = study.runs({"drums_named": Measure(judge_each, {"indices": names})}, timed=True).values()
+rows = study.read("sweep_named.json")["rows"]
 columns = ["index", "dim", "k", "error", "trust", "bar", "converged"]
 plots.Table(
     ["problem", "d", "k", "error / scale", "the reference's", "bar / scale", "converged", "time"],
@@ -236,9 +233,9 @@ plots.Table(
 #
 # A list shows only what its authors thought of. So `make sweep` draws 1,000 problems from 24 families, with random
 # coefficients, walls, shapes and units, and with k up to 200. No reference uses the solver. A run is *silently wrong* if
-# it says that it has converged and an eigenvalue lies outside its bar. Two solves run at a time, on one core each. We
-# mended the solver on some of these same problems, so the counts flatter it. To draw others, run
-# `python -m tests.sweep --first 1000 --output build/others.json`.
+# it says that it has converged and an eigenvalue is off by more than its bar plus the reference's own uncertainty. Two
+# solves run at a time, on one core each. We mended the solver on some of these same problems, so the counts flatter it.
+# To draw others, run `python -m tests.sweep --first 1000 --output build/others.json`.
 
 # %%
 swept = study.read("sweep.json")
@@ -248,12 +245,12 @@ plots.Table(["", *counts], [[name, *(group[name] for group in counts.values())] 
 # %% tags=["setup"]
 fig, ax = plt.subplots(figsize=(6.4, 4.6))
 measurable = [row for row in swept["rows"] if row["bar"] and row["error"] > max(1e-13, row["trust"])]
-for group, marker, color in zip(sweep.GROUPS, plots.MARKERS, plots.COLORS):
-    members = [row for row in measurable if sweep.FAMILIES[row["family"]].group == group]
+for dim, marker, color in zip((1, 2, 3), plots.MARKERS, plots.COLORS):
+    members = [row for row in measurable if row["dim"] == dim]
     faces = [color if row["converged"] else "white" for row in members]
     points = [[row[name] for row in members] for name in ("error", "bar")]
     ax.scatter(*points, s=14, marker=marker, facecolors=faces, edgecolors=color, linewidths=0.7)
-    ax.plot([], [], marker, color=color, label=group)
+    ax.plot([], [], marker, color=color, label=f"{dim}-D")
 ax.loglog([1e-13, 1], [1e-13, 1], "k--", linewidth=1, label="bar = error")
 ax.set(xlabel="true error / scale", ylabel="error bar / scale")
 ax.legend(loc="lower right")
@@ -273,7 +270,6 @@ study.figure(fig, "sweep", caption)
 
 # %% tags=["nbval-check-output"]
 first, second = runs["first drum"], runs["second drum"]
-waves, untrained, trained = (found[way] for way in ("waves alone", "with corner terms", "with corner terms, trained"))
 study.claim(
     "Eight digits on polygons",
     "boxes and balls only",
@@ -293,6 +289,9 @@ study.check(
     "no default solve had to train",
     all(len(set(run.history["units"])) == len(run.history["units"]) for run in runs.values()),
 )
+
+# %% tags=["nbval-check-output"]
+waves, untrained, trained = (found[way] for way in ("waves alone", "with corner terms", "with corner terms, trained"))
 study.check("the corner terms buy over four digits", min(untrained["error"]) < 1e-4 * min(waves["error"]))
 gains = np.divide(untrained["error"], trained["error"])
 study.check(

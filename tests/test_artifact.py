@@ -9,14 +9,17 @@ import tomllib
 import zipfile
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 import yaml
 
 import ritzlib as rl
-from ritzlib.compendium import cases
+from ritzlib.compendium import cases, inseparable
 from ritzlib.testbed import peers
+from ritzlib.testbed.peers import elements, monte_carlo, tensor_trains
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -65,6 +68,43 @@ def test_the_terms_given_to_dmrg_are_the_potential():
     for case, terms in [(cases.chain(4, 1), peers.chain_terms(4)), (cases.anharmonic(4, 1), peers.anharmonic_terms(4))]:
         polynomial = x.square().sum(1) + sum(c * x[:, axes].prod(1) for axes, c in terms.items())
         assert torch.allclose(polynomial, case.problem.potential(x))
+
+
+@pytest.mark.parametrize("name", ["chain", "anharmonic"])
+def test_the_operators_given_to_dmrg_have_the_spectrum(name):
+    """The Hamiltonian on two sites, put together densely in place of block2's matrix product operator."""
+    terms = getattr(peers, f"{name}_terms")(2)
+    omega = tensor_trains._self_consistent_frequency(terms, 2)
+    site = tensor_trains._site_operators(omega, 16)
+    H = np.kron(site["H"], site[""]) + np.kron(site[""], site["H"])
+    for axes, coefficient in terms.items():
+        first, second = (site[tensor_trains._POWER_NAMES[axes.count(axis)]] for axis in range(2))
+        H += coefficient * np.kron(first, second)
+    assert getattr(cases, name)(2, 3).worst(np.linalg.eigvalsh(H)[:3]) < 1e-6
+
+
+def test_the_meshes_are_graded_at_the_inner_corner_of_the_l_shape_alone():
+    polygon = cases.POLYGONS["L-shape"].problem.domain
+    exponents = elements._corner_exponents(polygon)
+    assert sorted(exponents) == pytest.approx([2 / 3, 2, 2, 2, 2, 2])
+    assert polygon.starts[elements._is_singular(exponents)].tolist() == [[0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("set_up", "make"),
+    [(monte_carlo._ring, lambda: inseparable.phi4_ring(8, 1)), (monte_carlo._helium, inseparable.helium)],
+)
+def test_netket_is_given_our_problem(set_up, make, monkeypatch):
+    """NumPy stands in for jax.numpy, which has its interface."""
+    monkeypatch.setitem(sys.modules, "jax", SimpleNamespace(numpy=np))
+    monkeypatch.setitem(sys.modules, "jax.numpy", np)
+    monkeypatch.setattr(monte_carlo, "_network", lambda features, envelope: None)
+    monkeypatch.setattr(inseparable, "phi4_levels", lambda dim, k: np.zeros((2, k)))  # not needed, and slow
+    particles, dim, mass, potential, _ = set_up()
+    problem = make().problem
+    x = np.random.default_rng(0).normal(size=(5, particles * dim))
+    assert [potential(point) for point in x] == pytest.approx(problem.potential(torch.from_numpy(x)).tolist())
+    assert problem.diffusion.constant * problem.matrix == pytest.approx(np.eye(particles * dim) / (2 * mass))
 
 
 def test_dmrg_solves_a_short_chain():

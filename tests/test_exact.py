@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -6,6 +7,20 @@ from scipy import optimize, special
 
 import ritzlib as rl
 from ritzlib.compendium import exact, paper
+from ritzlib.numerics.sums import lowest_sums
+
+
+@pytest.mark.parametrize("k", [1, 7, 100])
+def test_the_lowest_sums_are_those_of_a_full_search(k):
+    levels = [np.random.default_rng(size).normal(size=size) for size in (4, 1, 5, 3)]
+    sums, indices = lowest_sums(levels, k)
+    assert sums.tolist() == sorted(map(sum, itertools.product(*levels)))[:k]
+    assert sums.tolist() == [sum(axis[n] for axis, n in zip(levels, row)) for row in indices]
+
+
+def test_sums_that_might_need_a_further_level_are_refused():
+    with pytest.raises(ValueError, match="needs more levels"):
+        exact.lowest_sums([[1, 2], [1, 10, 20]], 3)
 
 
 def test_box_has_every_copy():

@@ -70,7 +70,7 @@ def test_helium_has_its_potential_and_nine_levels():
     x = torch.tensor([[3.0, 0, 0, 0, 4, 0]], dtype=torch.float64)
     assert case.problem.potential(x).item() == pytest.approx(-2 / 3 - 2 / 4 + 1 / 5)
     assert np.unique(case.spectrum, return_counts=True)[1].tolist() == [1, 1, 1, 3, 3]
-    with pytest.raises(ValueError, match="k"):
+    with pytest.raises(ValueError, match="^k must be"):
         inseparable.helium(10)
 
 

@@ -1,11 +1,10 @@
-"""The sweep's references are right, its judge notices a wrong result, and the solver passes a few dozen problems."""
+"""The sweep's references are right, its score notices a wrong result, and the solver passes a few dozen problems."""
 
 import json
 import math
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,9 +12,11 @@ import torch
 from scipy import integrate, linalg, sparse, special
 
 import ritzlib as rl
-from ritzlib.compendium import cases, exact, inseparable, pitfalls
+from ritzlib.compendium import cases, exact, executor, inseparable, pitfalls, runs
+from ritzlib.result import Doubt
 from tests import sweep
 from tests.sweep import (
+    batch,
     elements,
     families,
     far_wells,
@@ -25,7 +26,6 @@ from tests.sweep import (
     separable,
     shapes,
     unbounded,
-    verdict,
 )
 from tests.sweep.__main__ import main
 from tests.sweep.galerkin import DIRICHLET, NEUMANN, PERIODIC, Line
@@ -220,7 +220,6 @@ def test_a_far_second_well_has_the_levels_of_the_whole_potential(dim, seed):
 
 
 def test_finite_elements_give_the_l_shape():
-    pytest.importorskip("skfem")
     case = cases.POLYGONS["L-shape"]
     vertices = case.problem.domain.rings[0] - [-0.4, 0.4]
     assert_within_trust(elements.star_shaped(vertices, np.ones(6, bool), 5), case.spectrum[:5], useful=1e-5)
@@ -229,7 +228,6 @@ def test_finite_elements_give_the_l_shape():
 @pytest.mark.parametrize("alpha", [DIRICHLET, NEUMANN])
 @pytest.mark.parametrize("name", shapes.TRIANGLES)
 def test_finite_elements_and_the_triangles_agree(name, alpha):
-    pytest.importorskip("skfem")
     vertices = np.array(shapes.TRIANGLES[name])
     levels = elements.star_shaped(vertices - vertices.mean(0), np.full(3, alpha == DIRICHLET), 6)
     assert_within_trust(levels, shapes.triangle_levels(name, alpha, 6).values, useful=1e-3)
@@ -237,7 +235,6 @@ def test_finite_elements_and_the_triangles_agree(name, alpha):
 
 @pytest.mark.parametrize("alpha", [DIRICHLET, NEUMANN])
 def test_one_sector_gives_the_square(alpha):
-    pytest.importorskip("skfem")
     square = exact.box(rl.Box([0, 0], [2**0.5] * 2), 11, alpha=alpha)
     assert_within_trust(elements.regular(4, alpha == DIRICHLET, 11), square, useful=1e-6)
 
@@ -246,8 +243,8 @@ def test_one_sector_gives_the_square(alpha):
 def test_a_change_of_units_keeps_problem_and_spectrum_together(seed):
     rng = np.random.default_rng(seed)
     line = Line(w=lambda t: 30 * t, A=lambda t: 1 + t, rho=lambda t: 2 - t, walls=(-2, 5))
-    drawn = in_random_units(rng, separable.single(line), 4)
-    problem = drawn.problem
+    case = in_random_units(rng, separable.single(line), 4)
+    problem = case.problem
     (lower,), (upper,) = problem.domain.lower, problem.domain.upper
     length = upper - lower
 
@@ -257,7 +254,7 @@ def test_a_change_of_units_keeps_problem_and_spectrum_together(seed):
     a, r = (stated(coefficient, 1)(np.array(0.5)) for coefficient in (problem.diffusion, problem.density))
     w, A, rho = stated(problem.potential, a / length**2), stated(problem.diffusion, a), stated(problem.density, r)
     again = Line(0, 1, w, A, rho, tuple(problem.alpha * length / a)).levels(4).times(a / r / length**2)
-    assert abs(again.values - drawn.spectrum).max() <= 1e-9 * drawn.scale
+    assert abs(again.values - case.spectrum).max() <= 1e-9 * case.scale
 
 
 def test_families_have_their_shares_and_all_recur_soon():
@@ -268,7 +265,7 @@ def test_families_have_their_shares_and_all_recur_soon():
 
 
 def test_an_index_gives_one_problem():
-    first, again, other = sweep.draw(3), sweep.draw(3), sweep.draw(103)
+    first, again, other = sweep.draw(4), sweep.draw(4), sweep.draw(104)
     assert first.problem.fingerprint() == again.problem.fingerprint() != other.problem.fingerprint()
     assert first.spectrum.tolist() == again.spectrum.tolist()
 
@@ -278,22 +275,32 @@ def test_the_scale_is_the_first_gap_where_that_is_larger():
     assert (levels.scale(1), levels.scale(4)) == (3, 10)
 
 
-def judged(monkeypatch, miss=0.0, doubts=()):
+def answer_with(monkeypatch, eigenvalues, bars, flagged=False):
+    """Make every `solve` of a sweep return this result. Returns the list that collects the methods asked for."""
+    methods = []
+
+    def solve(problem, k, method, *arguments):
+        methods.append(method)
+        return rl.Result(eigenvalues, bars, None, doubts=[Doubt("too inexact", "unresolved")] if flagged else [])
+
+    monkeypatch.setattr(runs, "solve", solve)
+    return methods
+
+
+def scored(monkeypatch, miss=0.0, flagged=False):
     """The row of a result with bars of 1e-9, whose last eigenvalue is off by `miss`."""
-    drawn = sweep.draw(0)
-    eigenvalues = drawn.spectrum.copy()
-    eigenvalues[-1] += miss * drawn.scale
-    errors = np.full(drawn.k, 1e-9 * drawn.scale)
-    result = SimpleNamespace(eigenvalues=eigenvalues, errors=errors, doubts=doubts, converged=not doubts)
-    monkeypatch.setattr(verdict, "solve", lambda *arguments, **settings: result)
-    return sweep.judge(0, 0)
+    case = sweep.draw(0)
+    eigenvalues = case.spectrum.copy()
+    eigenvalues[-1] += miss * case.scale
+    answer_with(monkeypatch, eigenvalues, np.full(case.k, 1e-9 * case.scale), flagged)
+    return sweep.solve_drawn(0)
 
 
-def test_the_judge_tells_right_wrong_flagged_and_crashed_apart(monkeypatch):
-    rows = [judged(monkeypatch, miss) for miss in (5e-10, 2e-9, -1, math.nan)]
-    rows.append(judged(monkeypatch, 1, doubts=["unresolved"]))
-    monkeypatch.setattr(verdict, "solve", lambda *arguments, **settings: 1 / 0)
-    rows.append(sweep.judge(0, 0))
+def test_the_score_tells_right_wrong_flagged_and_crashed_apart(monkeypatch):
+    rows = [scored(monkeypatch, miss) for miss in (5e-10, 2e-9, -1, math.nan)]
+    rows.append(scored(monkeypatch, 1, flagged=True))
+    monkeypatch.setattr(runs, "solve", lambda *arguments: 1 / 0)
+    rows.append(sweep.solve_drawn(0))
 
     assert [sweep.silently_wrong(row) for row in rows] == [False, True, True, True, False, False]
     assert rows[-1]["crashed"].startswith("ZeroDivisionError")
@@ -303,7 +310,21 @@ def test_the_judge_tells_right_wrong_flagged_and_crashed_apart(monkeypatch):
     assert (summary["share reaching 1e-8"], summary["median bar/error"]) == (2 / 6, 0.5)
 
 
-def test_the_command_writes_its_file_and_resumes(tmp_path, capsys):
+def test_a_sweep_in_which_every_run_is_flagged_fails(monkeypatch):
+    right, flagged = scored(monkeypatch), scored(monkeypatch, flagged=True)
+    assert sweep.faults([right] * 9 + [flagged]) == []
+    assert sweep.faults([flagged] * 10) == ["only 0% of the runs converged"]
+
+
+def test_an_interrupted_solve_ends_the_sweep_whatever_its_message(monkeypatch):
+    result = rl.Result(np.ones(1), np.ones(1), None, doubts=[Doubt("interrupted", "stopped by the callback")])
+    monkeypatch.setattr(runs, "solve", lambda *arguments: result)
+    with pytest.raises(KeyboardInterrupt):
+        sweep.solve_drawn(0)
+
+
+def test_the_command_writes_its_file_and_resumes(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(batch, "WORKERS", 1)  # starting a worker takes longer than both solves
     output = tmp_path / "sweep.json"
     arguments = ["--first=30", "--count=40", "--family=plain", f"--output={output}", f"--build={tmp_path}"]
     assert main(arguments) == 0
@@ -311,10 +332,18 @@ def test_the_command_writes_its_file_and_resumes(tmp_path, capsys):
     assert [row["family"] for row in written["rows"]] == ["plain"] * 2
     assert written["counts"]["all"]["converged"] == 2 and written["versions"] and written["hardware"]
 
-    (stored,) = tmp_path.glob("*/*.json")
+    stored, _ = tmp_path.glob("*/*.json")
     stored.write_text(stored.read_text().replace('"covered": true', '"covered": false'))
     assert main(arguments) == 1
     assert "silently wrong, with the error" in capsys.readouterr().out
+
+
+def test_a_change_in_the_source_of_the_sweeps_starts_a_new_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(batch, "__file__", str(tmp_path / "batch.py"))
+    for source in ("a = 1", "a = 1", "a = 2"):
+        (tmp_path / "family.py").write_text(source)
+        batch.values_of({}, tmp_path / "build", str)
+    assert len(list((tmp_path / "build").iterdir())) == 2
 
 
 SLOW_FAMILIES = ("solid", "solid second well", "central", "meshed polygon")  # `make sweep` has them
@@ -322,14 +351,17 @@ QUICK = [index for index in range(48) if sweep.family_of(index) not in SLOW_FAMI
 ONCE_WRONG = {"whole line": (245, 587), "rates": (280, 1280), "box": (409, 764), "plain": (820,), "wells": (879,)}
 DRAWS = [(sweep.family_of(index), index) for index in QUICK]
 DRAWS += [(family, index) for family, indices in ONCE_WRONG.items() for index in indices]
+MAY_BE_FLAGGED = {18}  # a far second well, of which the solver says that it finds no bound state
 
 
 @pytest.mark.parametrize(("family", "index"), DRAWS)
-def test_no_drawn_problem_crashes_or_is_silently_wrong(family, index, monkeypatch):
+def test_a_drawn_problem_converges_within_its_bars(family, index, monkeypatch):
     monkeypatch.setattr(families, "family_of", lambda index: family)  # the same problem, whatever the shares are
-    row = sweep.judge(0, index)
+    row = sweep.solve_drawn(index)
     assert not row["crashed"], row
     assert not sweep.silently_wrong(row), row
+    if index not in MAY_BE_FLAGGED:
+        assert row["converged"] and row["bar"] <= 1e-6, row
 
 
 def test_high_families_are_as_often_inseparable_as_not_and_have_their_own_names():
@@ -340,11 +372,11 @@ def test_high_families_are_as_often_inseparable_as_not_and_have_their_own_names(
 
 @pytest.mark.parametrize("family", high.FAMILIES)
 def test_the_first_high_problem_of_each_family_can_be_stated(family):
-    drawn = high.draw(next(index for index in range(100) if high.family_of(index) == family))
-    assert drawn.problem.domain.dim == drawn.dim > (1 if family == "pieces" else 3)
-    assert drawn.problem.examine() == []
-    assert (np.diff(drawn.spectrum) >= 0).all() and 1 <= drawn.k <= 10
-    assert drawn.trust.min() >= 0 and drawn.trust.max() < 2e-5 * drawn.scale
+    case = high.draw(next(index for index in range(100) if high.family_of(index) == family))
+    assert case.problem.domain.dim > (1 if family == "pieces" else 3)
+    assert case.problem.examine() == []
+    assert (np.diff(case.spectrum) >= 0).all() and 1 <= case.k <= 10
+    assert case.uncertainty.min() >= 0 and case.uncertainty.max() < 2e-5 * case.scale
 
 
 @pytest.mark.parametrize(
@@ -355,9 +387,10 @@ def test_the_first_high_problem_of_each_family_can_be_stated(family):
     ],
 )
 def test_high_models_have_their_levels_in_the_plane(make):
-    drawn = in_natural_units(make(np.random.default_rng(1), 2), 4)
-    result = rl.solve(drawn.problem, drawn.k, rl.Subspace(tol=1e-6))
-    assert (abs(result.eigenvalues - drawn.spectrum) <= result.errors + drawn.trust).all()
+    case = in_natural_units(make(np.random.default_rng(1), 2), 4)
+    result = rl.solve(case.problem, case.k, rl.Subspace(tol=1e-6))
+    score = case.score(result.eigenvalues, result.errors)
+    assert result.converged and score.covered.all() and score.bars.max() <= 1e-5
 
 
 @pytest.mark.parametrize(("dim", "alpha"), [(4, DIRICHLET), (7, NEUMANN), (12, 2.5)])
@@ -433,46 +466,32 @@ def test_the_wall_of_a_region_in_pieces_belongs_to_its_levels(seed):
     assert np.sort(sparse.linalg.eigsh(laplacian, 8, sigma=0)[0]) == pytest.approx(model.levels(8).values, rel=0.04)
 
 
+CHEAP_HIGH = 50  # an index of the family "high box"
+BOX = in_natural_units(boxes.box(np.random.default_rng(0), 4), 2)
+
+
+def solving_with(monkeypatch, ratio, flagged=False):
+    """Draw only BOX, and answer it with bars of 1e-4 and errors of 0.25 and `ratio` bars. Returns the methods."""
+    monkeypatch.setattr(high.calibration, "draw", lambda index: BOX)
+    bars = np.full(2, 1e-4 * BOX.scale)
+    return answer_with(monkeypatch, BOX.spectrum + bars * [0.25, ratio], bars, flagged)
+
+
 def test_many_modes_are_trained_for_the_default_steps_in_a_shortened_sweep(monkeypatch):
-    steps = []
-    monkeypatch.setattr(high.calibration, "solve", lambda problem, k, method, **settings: steps.append(method.steps))
+    methods = solving_with(monkeypatch, 0.5)
     for family in ("many modes", "high box"):
-        high.judge(0, high.families.SCHEDULE.index(family), steps=1000)
-    assert steps == [None, 1000]
+        high.solve_drawn(high.families.SCHEDULE.index(family), steps=1000)
+    assert [method.steps for method in methods] == [None, 1000]
 
 
-CHEAP_HIGH = 50  # a box
+def test_the_high_sweep_counts_the_eigenvalues_of_converged_runs(monkeypatch):
+    def row(ratio, flagged=False):
+        solving_with(monkeypatch, ratio, flagged)
+        return high.solve_drawn(CHEAP_HIGH)
 
-
-def cheap_high():
-    """A box with two levels, to stand for the problem CHEAP_HIGH."""
-    return replace(in_natural_units(boxes.box(np.random.default_rng(0), 4), 2), family="high box")
-
-
-def solving_with(monkeypatch, ratio, doubts=()):
-    """Make `solve` answer CHEAP_HIGH with bars of 1e-4 and errors of 0.25 and `ratio` bars. Returns its methods."""
-    drawn, methods = cheap_high(), []
-    bars = np.full(2, 1e-4 * drawn.scale)
-    result = SimpleNamespace(eigenvalues=drawn.spectrum + bars * [0.25, ratio], errors=bars, doubts=doubts)
-    result.converged = not doubts
-
-    def solve(problem, k, method, **settings):
-        methods.append(method)
-        return result
-
-    monkeypatch.setattr(high.calibration, "draw", lambda index: drawn)
-    monkeypatch.setattr(high.calibration, "solve", solve)
-    return methods
-
-
-def test_the_high_judge_counts_the_eigenvalues_of_converged_runs(monkeypatch):
-    def row(ratio, doubts=()):
-        solving_with(monkeypatch, ratio, doubts)
-        return high.judge(0, CHEAP_HIGH)
-
-    right, short, wrong, lost, flagged = row(0.5), row(2), row(4), row(math.nan), row(50, ["unresolved"])
-    monkeypatch.setattr(high.calibration, "solve", lambda *arguments, **settings: 1 / 0)
-    crashed = high.judge(0, CHEAP_HIGH)
+    right, short, wrong, lost, flagged = row(0.5), row(2), row(4), row(math.nan), row(50, flagged=True)
+    monkeypatch.setattr(runs, "solve", lambda *arguments: 1 / 0)
+    crashed = high.solve_drawn(CHEAP_HIGH)
 
     assert (short["errors"], short["bars"]) == ([2.5e-5, 2e-4], [1e-4, 1e-4])
     summary = high.counts([right, short, flagged, crashed])["above 3-D, separable"]
@@ -481,6 +500,7 @@ def test_the_high_judge_counts_the_eigenvalues_of_converged_runs(monkeypatch):
     assert (summary["median bar/error"], summary["median error"]) == (3, 3.75e-5)
 
     assert high.faults([right] * 49 + [short, flagged]) == []
+    assert high.faults([flagged] * 10) == ["only 0% of the runs converged"]
     assert "98.0%" in high.faults([right] * 24 + [short])[0]
     for bad, words in [(wrong, "factor of 3"), (lost, "factor of 3"), (crashed, "ZeroDivisionError")]:
         (fault,) = high.faults([right] * 99 + [bad])
@@ -489,15 +509,14 @@ def test_the_high_judge_counts_the_eigenvalues_of_converged_runs(monkeypatch):
 
 
 def test_an_exact_zero_rate_without_a_bar_is_covered(monkeypatch):
-    drawn = high.draw(48)
-    result = SimpleNamespace(eigenvalues=drawn.spectrum, errors=np.zeros(2), doubts=[], converged=True)
-    monkeypatch.setattr(high.calibration, "solve", lambda *arguments, **settings: result)
-    assert (drawn.spectrum[0], drawn.trust[0]) == (0, 0)
-    assert high.judge(0, 48)["ratios"] == [0, 0]
+    case = high.draw(48)
+    answer_with(monkeypatch, case.spectrum, np.zeros(2))
+    assert (case.spectrum[0], case.uncertainty[0]) == (0, 0)
+    assert high.solve_drawn(48)["ratios"] == [0, 0]
 
 
 def test_the_high_command_stores_its_steps_and_resumes_only_the_same(monkeypatch, tmp_path, capsys):
-    monkeypatch.setattr("ritzlib.testbed.batch.executor", ThreadPoolExecutor)
+    monkeypatch.setattr(executor, "_pool", lambda *options: ThreadPoolExecutor(1))  # so that the patches hold
     monkeypatch.chdir(tmp_path)
     arguments = ["--high", f"--first={CHEAP_HIGH}", "--count=1"]
     methods = solving_with(monkeypatch, 0.5)

@@ -15,6 +15,9 @@ from scipy import linalg, special
 import ritzlib as rl
 from ritzlib import testbed
 from ritzlib.compendium import inseparable
+from ritzlib.compendium.executor import compute
+from ritzlib.compendium.isolation import ProcessError
+from ritzlib.compendium.runs import Measure, stored_record
 from ritzlib.numerics.digest import digest
 from ritzlib.own.derivatives import along
 from ritzlib.testbed import rivals
@@ -164,6 +167,15 @@ def test_a_truncated_run_is_made_again(tmp_path):
     path.write_bytes(path.read_bytes()[:40])
     again = testbed.compare({"ours": rl.Subspace()}, ["interval"], seeds=1, cache=tmp_path)
     assert again.eigenvalues[0] == first.eigenvalues[0] == json.loads(path.read_bytes())["eigenvalues"]
+
+
+def test_timed_jobs_have_a_process_each_and_a_failure_keeps_its_traceback(tmp_path):
+    jobs = {tmp_path / "a.json": Measure(lambda seed: os.getpid()), tmp_path / "b.json": Measure(lambda seed: 1 / seed)}
+    computed = compute(jobs, 0, alone=True)
+    assert stored_record(next(computed))["values"] != os.getpid()
+    with pytest.raises(ProcessError, match="ZeroDivisionError") as caught:
+        next(computed)
+    assert "test_testbed.py" in caught.value.__notes__[0]
 
 
 def test_the_digest_follows_the_users_code():

@@ -1,10 +1,13 @@
 """Problems in ``dim`` = d dimensions whose ``k`` lowest eigenvalues are known. No solver imports this module."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ritzlib import Ball, Box, Polygon, Problem, Result, Robin, Space
@@ -16,46 +19,65 @@ _HIGHEST_WAVE = 40  # the Fourier coefficients of a low periodic mode are below 
 _WELL_LEVELS = 20  # higher levels of a well would feel the ends of the interval that stands for the line
 
 
-class Case(NamedTuple):
-    """A problem and its k lowest eigenvalues.
+class Score(NamedTuple):
+    """The true errors, the error bars and the reference's uncertainties, each (k,) and over the spectrum's scale."""
+
+    errors: np.ndarray
+    bars: np.ndarray
+    uncertainties: np.ndarray
+
+    @property
+    def covered(self) -> np.ndarray:
+        """Whether each error is finite, and at most its bar plus the reference's uncertainty."""
+        return np.isfinite(self.errors) & (self.errors <= self.bars + self.uncertainties)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A problem and its k lowest eigenvalues. It unpacks as ``problem, spectrum``.
 
     Parameters
     ----------
     problem : Problem
     spectrum : ndarray
-        The exact eigenvalues (k,), ascending and with multiplicity.
+        The reference eigenvalues (k,), ascending and with multiplicity.
+    uncertainty : float or ndarray, default 0
+        A bound on their own absolute errors.
+    scale : float, default None
+        What a `score` is relative to. None is the largest of them in size, or 1 if all are zero.
 
     Examples
     --------
-    >>> from ritzlib.compendium import cases
-    >>> cases.POLYGONS["L-shape"].k
+    >>> POLYGONS["L-shape"].k
     10
     """
 
     problem: Problem
     spectrum: np.ndarray
+    uncertainty: float | np.ndarray = 0.0
+    scale: float | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.problem, self.spectrum))
 
     @property
     def k(self) -> int:
         """The number of known eigenvalues."""
         return len(self.spectrum)
 
-    def miss(self, result: Result) -> np.ndarray:
-        """The true absolute error (k,) of each eigenvalue of a result.
+    def score(self, eigenvalues: ArrayLike, bars: ArrayLike) -> Score:
+        """Set computed `eigenvalues` (k,) and their error `bars` (k,) against the reference."""
+        scale = self.scale or abs(self.spectrum).max() or 1.0
+        errors = abs(np.asarray(eigenvalues) - self.spectrum)
+        errors[np.isnan(errors)] = np.inf  # a run that broke down has NaN eigenvalues, and ranks last
+        return Score(errors / scale, np.asarray(bars) / scale, np.full(self.k, self.uncertainty) / scale)
 
-        Parameters
-        ----------
-        result : Result
-        """
+    def miss(self, result: Result) -> np.ndarray:
+        """The true absolute error (k,) of each eigenvalue of a `result`."""
         return abs(result.eigenvalues - self.spectrum)
 
     def worst(self, eigenvalues: np.ndarray) -> float:
-        """The largest error relative to its own eigenvalue, or to the largest one where the spectrum reaches zero.
-
-        Parameters
-        ----------
-        eigenvalues : ndarray
-        """
+        """The largest error relative to its own eigenvalue, or to the largest one where the spectrum reaches zero."""
         errors = abs(eigenvalues - self.spectrum)
         scale = self.spectrum if self.spectrum[0] > _ROUNDED_ZERO else abs(self.spectrum).max()
         return float((errors / scale).max())

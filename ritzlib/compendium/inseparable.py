@@ -1,6 +1,6 @@
 """Lattices, atoms, curved regions and a slow rate: cases that a product of one-dimensional modes does not solve.
 
-Each is computed once in a process, without our solvers. No solver imports this module.
+Each is computed without our solvers. No solver imports this module.
 """
 
 import itertools
@@ -46,8 +46,8 @@ def phi4_ring(dim: int = 8, k: int = 10) -> Case:
     def potential(x: Tensor) -> Tensor:
         return (x.square().square() - x * x.roll(-1, 1)).sum(1)  # the squares cancel
 
-    values, _ = phi4_levels(dim, k)
-    return Case(Problem(Space(dim), potential), values.copy())
+    values, uncertainty = phi4_levels(dim, k)
+    return Case(Problem(Space(dim), potential), values.copy(), uncertainty.copy())
 
 
 @cache
@@ -93,8 +93,9 @@ def rotors(dim: int = 6, k: int = 7) -> Case:
     def potential(x: Tensor) -> Tensor:
         return -0.5 * x.cos().sum(1) - 1.5 * x.diff(dim=1).cos().sum(1)
 
-    values, _ = rotor_levels(dim, k)
-    return Case(Problem(Box([-math.pi] * dim, [math.pi] * dim), potential, boundary="periodic"), values.copy())
+    problem = Problem(Box([-math.pi] * dim, [math.pi] * dim), potential, boundary="periodic")
+    values, uncertainty = rotor_levels(dim, k)
+    return Case(problem, values.copy(), uncertainty.copy())
 
 
 @cache
@@ -180,14 +181,10 @@ def trapped_pair(k: int = 4) -> Case:
     def potential(x: Tensor) -> Tensor:
         return x.square().sum(1) / 8 + 1 / _length(x[:, :3] - x[:, 3:])
 
-    return Case(Problem(Particles(2), potential, diffusion=0.5), _trapped_levels(checks.integer("k", k)).copy())
-
-
-@cache
-def _trapped_levels(k: int) -> np.ndarray:
-    centre = (np.arange(k) + 0.5) / 2
+    centre = (np.arange(checks.integer("k", k)) + 0.5) / 2
     separation = spectra.central(lambda r: r**2 / 16 + 1 / r, _TRAP_REACH, k)
-    return cases.level_sums([centre, centre, centre, separation], k)
+    spectrum = cases.level_sums([centre, centre, centre, separation], k)
+    return Case(Problem(Particles(2), potential, diffusion=0.5), spectrum)
 
 
 def simplex(dim: int = 5, k: int = 6) -> Case:
@@ -243,12 +240,7 @@ def ellipse(k: int = 5) -> Case:
     array([3.5667, 6.2754])
     """
     region = Region([lambda x: 1 - x[:, 0].square() / 4 - x[:, 1].square()], [-2, -1], [2, 1])
-    return Case(Problem(region), _ellipse_levels(checks.integer("k", k, most=20)).copy())
-
-
-@cache
-def _ellipse_levels(k: int) -> np.ndarray:
-    return spectra.ellipse(2, 1, k)
+    return Case(Problem(region), spectra.ellipse(2, 1, checks.integer("k", k, most=20)))
 
 
 def slanted_double_well(dim: int = 10, k: int = 2, barrier: float = 4.0, stiffness: float | None = None) -> Case:
@@ -275,14 +267,9 @@ def slanted_double_well(dim: int = 10, k: int = 2, barrier: float = 4.0, stiffne
         t_squared = (x @ like(direction, x)).square()
         return barrier * (t_squared - 1).square() + c / 2 * (x.square().sum(1) - t_squared)
 
-    along = _hopping_rates(barrier, checks.integer("k", k))
-    return Case(Langevin(Space(dim), energy, kT=1), cases.level_sums([along] + [c * np.arange(k)] * (dim - 1), k))
-
-
-@cache
-def _hopping_rates(barrier: float, k: int) -> np.ndarray:
     reach = math.sqrt(1 + math.sqrt(_NEGLIGIBLE_ENERGY / barrier))
-    return spectra.rates(lambda t: 4 * barrier * t * (t**2 - 1), reach, k)
+    along = spectra.rates(lambda t: 4 * barrier * t * (t**2 - 1), reach, checks.integer("k", k))
+    return Case(Langevin(Space(dim), energy, kT=1), cases.level_sums([along] + [c * np.arange(k)] * (dim - 1), k))
 
 
 def slant(dim: int = 10) -> np.ndarray:

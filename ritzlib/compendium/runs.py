@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ritzlib import ConvergenceWarning, Penalized, Problem, Result, load, solve
+from ritzlib import ConvergenceWarning, Method, Penalized, Problem, Result, Subspace, load, solve
 from ritzlib.numerics.digest import differences, digest
 from ritzlib.numerics.files import replacing
 from ritzlib.result import legacy, origin
@@ -37,7 +37,7 @@ class Solve:
 
     problem: Problem
     k: int
-    method: Any
+    method: Subspace | Penalized | Method
     seed: int = 0
     suffix = ".npz"
 
@@ -60,7 +60,7 @@ class Solve:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the notebook reads the doubts from the result
             result = solve(self.problem, self.k, self.method, seed + self.seed, device, progress, checkpoint)
-        if "training was interrupted" in result.doubts:
+        if any(doubt.cause == "interrupted" for doubt in result.doubts):
             raise KeyboardInterrupt
         result.record["run"] = settings
         return result

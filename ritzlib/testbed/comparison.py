@@ -2,11 +2,7 @@
 
 import json
 import os
-import sys
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import product
 from numbers import Integral
@@ -18,15 +14,16 @@ import pandas as pd
 from tqdm import tqdm
 
 from ritzlib import Method, Penalized, Problem, Subspace
-from ritzlib.compendium.executor import MOST_WORKERS, cores, executor
-from ritzlib.compendium.runs import write_json
+from ritzlib.compendium.executor import running, source_digest
+from ritzlib.compendium.isolation import ProcessError
+from ritzlib.compendium.runs import Solve, write_json
 from ritzlib.numerics import checks
 from ritzlib.numerics.digest import digest, method_fingerprint
 from ritzlib.result.result import MAX_SEED
 from ritzlib.solver import find_device
-from ritzlib.testbed import trial
-from ritzlib.testbed.batch import library_digest
 from ritzlib.testbed.problems import PROBLEMS, Benchmark
+
+Outcome = dict[str, Any]  # of one run, as the cache keeps it
 
 FROM_THE_RUN = ["converged", "seconds", "status", "message", "eigenvalues"]
 COLUMNS = ["method", "problem", "seed", "error", "bar", "coverage", *FROM_THE_RUN]
@@ -53,7 +50,7 @@ def compare(
     seeds : int or list of int, default 3
         How many, or which.
     timeout : float, default 1800
-        Seconds for the whole process of one run, with its start and its judging. None sets no limit.
+        Seconds for the whole process of one run, with its start and its error estimate. None sets no limit.
     cache : str or path, default "build/testbed"
         The folder that keeps each finished run. A run is made again if the problem, the method's settings, your
         code or ritzlib has changed, or if it failed or its file is damaged. A change in another package, or in a file
@@ -84,9 +81,9 @@ def compare(
     _check_methods(methods)
     benchmarks, seeds = _benchmarks(problems), _seeds(seeds)
     timeout = None if timeout is None else checks.number("timeout", timeout, positive=True)
-    workers = min(cores(), MOST_WORKERS) if workers is None else checks.integer("workers", workers)
+    workers = None if workers is None else checks.integer("workers", workers)
     find_device("cpu" if scheduler else device)
-    folder = Path(cache) / library_digest()
+    folder = Path(cache) / source_digest()
     folder.mkdir(parents=True, exist_ok=True)
 
     paths, jobs = {}, {}
@@ -96,64 +93,50 @@ def compare(
         identity = digest([method_fingerprint(method), problem_name, problem.fingerprint(), k, device])
         for seed in seeds:
             path = paths[name, problem_name, seed] = folder / f"{identity}-{seed}.json"
-            jobs[path] = dict(problem=problem, k=k, method=method, seed=seed, device=device)
-    outcomes = _outcomes(jobs, timeout, workers, scheduler)
-    rows = [[*key, *_score(outcomes[path], benchmarks[key[1]])] for key, path in paths.items()]
+            jobs[path] = Solve(problem, k, method, seed)
+
+    outcomes = {path: _stored(path, job.problem, timeout) for path, job in jobs.items()}
+    missing = {path: partial(_solve, job, device) for path, job in jobs.items() if not outcomes[path]}
+    with running(missing, workers, scheduler, isolated=True, timeout=timeout) as finished:
+        for path, future in tqdm(finished, "runs", len(missing), disable=None, leave=False):
+            try:
+                outcomes[path] = future.result()
+                write_json(outcomes[path], path)
+            except ProcessError as error:
+                outcomes[path] = dict(zip(("status", "message"), error.args))
+    rows = [[*key, *_columns(outcomes[path], benchmarks[key[1]])] for key, path in paths.items()]
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _outcomes(jobs: dict[Path, dict], timeout: float | None, workers: int, scheduler: str) -> dict[Path, trial.Outcome]:
-    """Read the stored runs, and make and store the others."""
-    stored = {path: _stored(path, job["problem"], timeout) for path, job in jobs.items()}
-    outcomes = {path: outcome for path, outcome in stored.items() if outcome is not None}
-    missing = {path: trial.pickled(job) for path, job in jobs.items() if path not in outcomes}
-    if not missing:
-        return outcomes
-    search_path = [os.path.abspath(folder) for folder in sys.path]  # where the user's own modules are
-    with _submitter(workers, scheduler) as submit:
-        paths = {submit(job, timeout, search_path): path for path, job in missing.items()}
-        for future in tqdm(as_completed(paths), "runs", len(paths), disable=None, leave=False):
-            outcome = outcomes[paths[future]] = future.result()
-            if outcome["status"] == "ok":
-                write_json(outcome, paths[future])
-    return outcomes
+def _solve(job: Solve, device: str) -> Outcome:
+    result = job.compute(0, device, checkpoint=None)
+    return {
+        "status": "ok",
+        "message": "; ".join(result.doubts),
+        "converged": result.converged,
+        "eigenvalues": result.eigenvalues.tolist(),
+        "errors": result.errors.tolist(),
+        "seconds": result.record.get("training_seconds", result.record["seconds"]),
+        "fingerprint": result.record["fingerprint"],
+    }
 
 
-def _stored(path: Path, problem: Problem, timeout: float | None) -> trial.Outcome | None:
-    """The run at `path`, unless it is missing or damaged, took too long, or is of another problem."""
+def _stored(path: Path, problem: Problem, timeout: float | None) -> Outcome:
+    """The run at `path`. It is empty if that is missing or damaged, took too long, or is of another problem."""
     try:
         outcome = json.loads(path.read_bytes())
         seconds, fingerprint = outcome["seconds"], outcome["fingerprint"]
     except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return None
-    return outcome if seconds < (timeout or np.inf) and not any(problem.differences(fingerprint)) else None
+        return {}
+    return outcome if seconds < (timeout or np.inf) and not any(problem.differences(fingerprint)) else {}
 
 
-@contextmanager
-def _submitter(workers: int, scheduler: str) -> Iterator[Callable[..., Future]]:
-    """A function that starts `trial.run`. Local runs wait in threads, since a Dask worker may have no process pool."""
-    if scheduler:
-        with executor(workers, scheduler) as cluster:
-            yield lambda *arguments: cluster.submit(trial.run, *arguments)
-        return
-    pool, stop = ThreadPoolExecutor(workers), threading.Event()
-    try:
-        yield lambda *arguments: pool.submit(partial(trial.run, stop=stop), *arguments)
-    finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)
-
-
-def _score(outcome: trial.Outcome, benchmark: Benchmark) -> list[Any]:
-    """The row's columns from ``error`` on."""
+def _columns(outcome: Outcome, benchmark: Benchmark) -> list[Any]:
+    """A run's row, from ``error`` on."""
     if outcome["status"] != "ok":
         return [np.nan, np.nan, np.nan, False, np.nan, outcome["status"], outcome["message"], []]
-    scale = abs(benchmark.eigenvalues).max() or 1.0
-    misses = abs(outcome["eigenvalues"] - benchmark.eigenvalues) / scale
-    misses = np.where(np.isnan(misses), np.inf, misses)  # a run that broke down has NaN eigenvalues, and ranks last
-    bars = np.array(outcome["errors"]) / scale
-    coverage = np.mean(np.isfinite(misses) & (misses <= bars + 10.0**-benchmark.digits))
-    return [misses.max(), bars.max(), coverage, *(outcome[name] for name in FROM_THE_RUN)]
+    score = benchmark.reference.score(outcome["eigenvalues"], outcome["errors"])
+    return [score.errors.max(), score.bars.max(), score.covered.mean(), *(outcome[name] for name in FROM_THE_RUN)]
 
 
 def _check_methods(methods: Any) -> None:

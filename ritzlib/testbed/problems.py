@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import special
 
-from ritzlib import Ball, Box, Problem, Space
+from ritzlib import Box, Problem, Space
 from ritzlib.compendium import cases, exact, inseparable
 from ritzlib.compendium.cases import Case
 from ritzlib.numerics import checks
@@ -16,7 +16,7 @@ from ritzlib.numerics import checks
 
 @dataclass(frozen=True)
 class Benchmark:
-    """A problem with reference values, which are computed when they are first asked for.
+    """A `Case` that is computed when it is first asked for, with the source and the accuracy of its values.
 
     Parameters
     ----------
@@ -34,33 +34,36 @@ class Benchmark:
     (2, 3, array([30.997, 60.541, 60.541]), 10)
     """
 
-    case: Callable[[], tuple[Problem, np.ndarray]]
+    case: Callable[[], Case | tuple[Problem, np.ndarray]]
     source: str
     digits: int
 
     @cached_property
-    def _case(self) -> Case:
+    def reference(self) -> Case:
+        """The problem and its values, with the uncertainty that `digits` stands for."""
         problem, eigenvalues = self.case()
-        return Case(problem, np.sort(checks.array("the reference eigenvalues", eigenvalues).ravel()))
+        spectrum = np.sort(checks.array("the reference eigenvalues", eigenvalues).ravel())
+        scale = abs(spectrum).max() or 1.0
+        return Case(problem, spectrum, 10.0**-self.digits * scale)
 
     @property
     def problem(self) -> Problem:
-        return self._case.problem
+        return self.reference.problem
 
     @property
     def eigenvalues(self) -> np.ndarray:
-        return self._case.spectrum.copy()
+        return self.reference.spectrum.copy()
 
     @property
     def k(self) -> int:
-        return self._case.k
+        return self.reference.k
 
     @property
     def dim(self) -> int:
         return self.problem.domain.dim
 
 
-def _well(dim: int, k: int) -> Case:
+def _empty_cube(dim: int, k: int) -> Case:
     """−Δ on the unit cube."""
     box = Box([0] * dim, [1] * dim)
     return Case(Problem(box), exact.box(box, k))
@@ -75,10 +78,6 @@ def _oscillator(dim: int, k: int) -> Case:
 def _mathieu() -> Case:
     """w = 2 cos 2x on (0, π)."""
     return Case(Problem(Box([0], [math.pi]), lambda x: 2 * (2 * x[:, 0]).cos()), special.mathieu_b(np.arange(1, 6), 1))
-
-
-def _disk() -> Case:
-    return Case(Problem(Ball(2)), exact.ball(Ball(2), 6))
 
 
 CLOSED = "a closed form"
@@ -96,14 +95,14 @@ PROBLEMS = {
     "ball_10": Benchmark(partial(cases.ball, 10, 3), BESSEL, 10),
     "ball_20": Benchmark(partial(cases.ball, 20, 3), BESSEL, 10),
     # The usual ones of the literature.
-    "interval": Benchmark(partial(_well, 1, 4), CLOSED, 10),
+    "interval": Benchmark(partial(_empty_cube, 1, 4), CLOSED, 10),
     "mathieu": Benchmark(_mathieu, "Mathieu's characteristic values b_n(1), from SciPy", 10),
-    "disk": Benchmark(_disk, BESSEL, 10),
+    "disk": Benchmark(partial(cases.ball, 2, 6), BESSEL, 10),
     "l_shape": Benchmark(lambda: cases.POLYGONS["L-shape"], f"published values, {LAPPY}", 10),
     "drum": Benchmark(lambda: cases.POLYGONS["first drum"], f"T. A. Driscoll, SIAM Review 39 (1997), {LAPPY}", 10),
     "oscillator_2": Benchmark(partial(_oscillator, 2, 6), CLOSED, 14),
     "hydrogen": Benchmark(inseparable.hydrogen, CLOSED, 14),
-    "well_5": Benchmark(partial(_well, 5, 1), CLOSED, 10),
+    "well_5": Benchmark(partial(_empty_cube, 5, 1), CLOSED, 10),
     "chain_10": Benchmark(partial(cases.chain, 10, 11), CLOSED, 14),
     "anharmonic_10": Benchmark(partial(cases.anharmonic, 10, 11), f"{SUMS}, in the frame where it separates", 9),
     "cube_50": Benchmark(partial(cases.cube, 50, 1), SUMS, 10),

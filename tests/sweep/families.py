@@ -1,23 +1,23 @@
 """The families of problems, how often each is drawn, and the order in which they come."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
+from ritzlib.compendium.cases import Case
 from ritzlib.numerics import checks
 from tests.sweep import intervals, separable, shapes, unbounded
 from tests.sweep.chance import pick, some_k
 from tests.sweep.far_wells import far_well
 from tests.sweep.galerkin import Line
 from tests.sweep.langevin import langevin, uneven_wells
-from tests.sweep.model import Drawn, Model, in_random_units
+from tests.sweep.model import Model, in_random_units
 
 LINES, PLANES, SOLIDS, SHAPES = GROUPS = ("1-D", "2-D boxes and space", "3-D boxes and space", "polygons and balls")
-Maker = Callable[[Generator], Drawn]
+Maker = Callable[[Generator], Case]
 
 
 class Family(NamedTuple):
@@ -95,12 +95,12 @@ def family_of(index: int) -> str:
     return SCHEDULE[index % len(SCHEDULE)]
 
 
-def draw(index: int) -> Drawn:
+def draw(index: int) -> Case:
     """The problem with this index, and its reference spectrum.
 
-    >>> drawn = draw(0)
-    >>> drawn.family, drawn.problem.domain.dim, drawn.spectrum.shape == drawn.trust.shape == (drawn.k,)
+    >>> case = draw(0)
+    >>> family_of(0), case.problem.domain.dim, case.spectrum.shape == case.uncertainty.shape == (case.k,)
     ('plain', 1, True)
     """
     name = family_of(checks.integer("index", index, least=0))
-    return replace(FAMILIES[name].make(np.random.default_rng(index)), family=name)
+    return FAMILIES[name].make(np.random.default_rng(index))

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.random import Generator
 from scipy import optimize
 
+from ritzlib.compendium.cases import Case
 from tests.sweep.chance import log_uniform, pick, some_rotation
 from tests.sweep.galerkin import DIRICHLET, NEUMANN, Line, at
 from tests.sweep.levels import Levels, union
-from tests.sweep.model import Drawn, Model, in_random_units
+from tests.sweep.model import Model, in_random_units
 from tests.sweep.separable import place_space
 
 RadialSolver = Callable[[Line, int, int], Levels]  # the lowest levels, given the line in r, the dimension and a count
@@ -24,7 +25,7 @@ DECAY_LENGTHS = 7  # from the edge of the second well to that of its ball
 GAP = 1.0  # between the two balls
 
 
-def far_well(rng: Generator, dim: int, radial_levels: RadialSolver) -> Drawn:
+def far_well(rng: Generator, dim: int, radial_levels: RadialSolver) -> Case:
     """`two_wells` in random units. Both ground states are asked for, and nothing above the first well's next level."""
     model = two_wells(rng, some_rotation(rng, dim)[0], radial_levels)
     return in_random_units(rng, model, int(rng.integers(2, dim + 3)))

@@ -10,9 +10,10 @@ from numpy.random import Generator
 from scipy import optimize
 
 import ritzlib as rl
+from ritzlib.compendium.cases import Case
 from tests.sweep.chance import log_uniform, pick, signed, some_rotation
 from tests.sweep.levels import sums
-from tests.sweep.model import Drawn, Frame
+from tests.sweep.model import Frame, as_case
 from tests.sweep.rates import rates
 
 HIGHEST_BARRIER = 25  # in units of kT; it keeps the rates above 1e-12
@@ -27,13 +28,13 @@ class Landscape(NamedTuple):
     upper: float
 
 
-def langevin(rng: Generator, dim: int) -> Drawn:
+def langevin(rng: Generator, dim: int) -> Case:
     """A sum of random landscapes, one on each axis."""
     in_space = rng.random() < 0.4
     return in_landscapes(rng, [_landscape(rng, in_space) for _ in range(dim)], in_space)
 
 
-def uneven_wells(rng: Generator, dim: int) -> Drawn:
+def uneven_wells(rng: Generator, dim: int) -> Case:
     """Wells that are many kT apart along one axis, with a barrier of 2 to 20 kT out of the upper one."""
     in_space = rng.random() < 0.6
     axes = [some_uneven_landscape(rng, highest_barrier=20)]
@@ -58,7 +59,7 @@ def uneven_landscape(difference: float, barrier: float) -> Landscape:
     return Landscape(V, lower, upper)
 
 
-def in_landscapes(rng: Generator, axes: list[Landscape], in_space: bool) -> Drawn:
+def in_landscapes(rng: Generator, axes: list[Landscape], in_space: bool) -> Case:
     """The sum of these landscapes in random units, between their walls or on all of space, where they are turned."""
     dim = len(axes)
     rotation = some_rotation(rng, dim) if in_space else np.eye(dim)
@@ -70,13 +71,11 @@ def in_landscapes(rng: Generator, axes: list[Landscape], in_space: bool) -> Draw
     def energy(x: np.ndarray) -> np.ndarray:
         return zero + np.sum([axis.V(t) for axis, t in zip(axes, (x @ rotation).T)], axis=0)
 
-    def build() -> rl.Problem:
-        lower, upper = frame.origin + frame.length * np.array([(axis.lower, axis.upper) for axis in axes]).T
-        domain = rl.Space(dim) if in_space else rl.Box(lower, upper)
-        return rl.Langevin(domain, frame.function(energy, kT), kT)
-
+    lower, upper = frame.origin + frame.length * np.array([(axis.lower, axis.upper) for axis in axes]).T
+    domain = rl.Space(dim) if in_space else rl.Box(lower, upper)
+    problem = rl.Langevin(domain, frame.function(energy, kT), kT)
     levels = sums([rates(axis.V, 1, axis.lower, axis.upper, k) for axis in axes], k)
-    return Drawn.of(dim, levels.times(kT / frame.length**2), k, build)
+    return as_case(problem, levels.times(kT / frame.length**2), k)
 
 
 def _landscape(rng: Generator, confining: bool) -> Landscape:

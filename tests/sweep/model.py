@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import torch
 from numpy.random import Generator
 
 from ritzlib import Problem, Robin
+from ritzlib.compendium.cases import Case
 from ritzlib.problem.domain import Domain
 from tests.sweep.chance import log_uniform, pick, signed
 from tests.sweep.galerkin import DIRICHLET, NEUMANN, Coefficient
@@ -21,35 +21,10 @@ FARTHEST_ORIGIN = 1e3  # in lengths of the narrowest feature, whose edges are ro
 Place = Callable[[np.ndarray, float], Domain]  # the domain, given the origin (d,) and the unit of length
 
 
-@dataclass(frozen=True)
-class Drawn:
-    """A problem and its k lowest eigenvalues `spectrum` (k,), each within `trust` (k,) of the truth.
-
-    `scale` is the spectrum's. The problem is built on first use, so that a judge sees a refusal as the solver's.
-    """
-
-    dim: int
-    spectrum: np.ndarray
-    trust: np.ndarray
-    scale: float
-    build: Callable[[], Problem]
-    family: str = ""
-
-    @classmethod
-    def of(cls, dim: int, levels: Levels, k: int, build: Callable[[], Problem]) -> "Drawn":
-        """With k levels, or all that are bound."""
-        k = min(k, len(levels.values))
-        return cls(dim, levels.values[:k], levels.trust[:k], levels.scale(k), build)
-
-    @property
-    def k(self) -> int:
-        """The number of eigenvalues to ask for."""
-        return len(self.spectrum)
-
-    @cached_property
-    def problem(self) -> Problem:
-        """What the solver is given."""
-        return self.build()
+def as_case(problem: Problem, levels: Levels, k: int) -> Case:
+    """The problem with its k lowest `levels`, or all that are bound."""
+    k = min(k, len(levels.values))
+    return Case(problem, levels.values[:k], levels.trust[:k], levels.scale(k))
 
 
 @dataclass(frozen=True)
@@ -106,7 +81,7 @@ class Frame:
         return 4 * EPS * (1 + abs(self.origin).max() / self.length) / finest
 
 
-def in_random_units(rng: Generator, model: Model, k: int) -> Drawn:
+def in_random_units(rng: Generator, model: Model, k: int) -> Case:
     """The model as a user might state it: in other units, from another origin, and with a shifted potential."""
     frame = Frame.random(rng, model.dim, 0 if model.pinned else FARTHEST_ORIGIN * model.finest)
     a = pick(rng, (1.0, 0.5, log_uniform(rng, 1e-38, 1e10)))
@@ -114,12 +89,12 @@ def in_random_units(rng: Generator, model: Model, k: int) -> Drawn:
     return _in_units(model, k, frame, a, r, shift_over_size=pick(rng, (0.0, 0.0, 0.0, signed(rng, 0.1, 1e3))))
 
 
-def in_natural_units(model: Model, k: int) -> Drawn:
+def in_natural_units(model: Model, k: int) -> Case:
     """The model as it stands."""
     return _in_units(model, k, Frame(np.zeros(model.dim), 1.0, in_torch=False), a=1.0, r=1.0, shift_over_size=0.0)
 
 
-def _in_units(model: Model, k: int, frame: Frame, a: float, r: float, shift_over_size: float) -> Drawn:
+def _in_units(model: Model, k: int, frame: Frame, a: float, r: float, shift_over_size: float) -> Case:
     """With units L, a and r of length, diffusion and density, and a shift s, the levels are (λ + s) · a/(rL²)."""
     natural = model.levels(max(k, FEWEST_LEVELS))
     size = abs(natural.values).max()
@@ -128,21 +103,19 @@ def _in_units(model: Model, k: int, frame: Frame, a: float, r: float, shift_over
     def shifted(t: np.ndarray) -> np.ndarray:
         return at_points(model.w, t) + shift * at_points(model.rho, t)
 
-    def build() -> Problem:
-        w: Coefficient = shifted if shift else model.w
-        if not callable(model.w) and not callable(model.rho):
-            w = model.w + shift * model.rho
-        return Problem(
-            model.place(frame.origin, frame.length),
-            potential=frame.coefficient(w, a / frame.length**2),
-            diffusion=frame.coefficient(model.A, a),
-            density=frame.coefficient(model.rho, r),
-            boundary={side: _condition(alpha, a / frame.length) for side, alpha in model.walls.items()},
-        )
-
+    w: Coefficient = shifted if shift else model.w
+    if not callable(model.w) and not callable(model.rho):
+        w = model.w + shift * model.rho
+    problem = Problem(
+        model.place(frame.origin, frame.length),
+        potential=frame.coefficient(w, a / frame.length**2),
+        diffusion=frame.coefficient(model.A, a),
+        density=frame.coefficient(model.rho, r),
+        boundary={side: _condition(alpha, a / frame.length) for side, alpha in model.walls.items()},
+    )
     trust = natural.trust + frame.rounding(model.finest) * size + 4 * EPS * abs(shift)
     levels = Levels(natural.values + shift, trust).times(a / r / frame.length**2)
-    return Drawn.of(model.dim, levels, k, build)
+    return as_case(problem, levels, k)
 
 
 def at_points(coefficient: Coefficient, t: np.ndarray) -> np.ndarray:

@@ -13,22 +13,24 @@ import numpy as np
 from scipy import special
 
 import ritzlib as rl
+from ritzlib.compendium import cases, pitfalls
+from ritzlib.compendium.cases import Case
 from tests.sweep import elements, separable, unbounded
 from tests.sweep.galerkin import DIRICHLET, PERIODIC, Line
 from tests.sweep.intervals import bessel_levels
 from tests.sweep.levels import Levels, closed_form, sums, union
-from tests.sweep.model import FEWEST_LEVELS, Drawn, Model, in_natural_units
+from tests.sweep.model import FEWEST_LEVELS, Model, as_case, in_natural_units
 from tests.sweep.rates import rates
 from tests.sweep.unbounded import BOUND, INF
 
 EIGHTHS, HALVES = np.arange(9) / 8, np.arange(10) + 0.5
 
 
-def _line(k: int, line: Line) -> Drawn:
+def _line(k: int, line: Line) -> Case:
     return in_natural_units(separable.single(line), k)
 
 
-def _central(k: int, domain: Any, line: Line) -> Drawn:
+def _central(k: int, domain: Any, line: Line) -> Case:
     return in_natural_units(separable.radial(line, domain.dim, lambda *_: domain), k)
 
 
@@ -62,7 +64,7 @@ def _bessel(order: float) -> Line:
     return Line(0, 1, lambda t: order**2 / t, np.positive, np.positive, formula=partial(bessel_levels, order))
 
 
-def _two_materials(k: int) -> Drawn:
+def _two_materials(k: int) -> Case:
     """A = 1 and 10 in the halves of the unit square. The n-th wave along the interface adds (nπ)²A to a line's w."""
 
     def A(t: np.ndarray) -> np.ndarray:
@@ -71,15 +73,15 @@ def _two_materials(k: int) -> Drawn:
     def sector(n: int) -> tuple[Levels, int]:
         return Line(w=lambda t: (n * math.pi) ** 2 * A(t), A=A, breaks=(0.5,)).levels(k), 1
 
-    square, levels = rl.Box([0, 0], [1, 1]), union(map(sector, range(1, k + 1)), k)
-    return Drawn.of(2, levels, k, lambda: rl.Problem(square, diffusion=lambda x: A(np.asarray(x)[:, 0])))
+    problem = rl.Problem(rl.Box([0, 0], [1, 1]), diffusion=lambda x: A(np.asarray(x)[:, 0]))
+    return as_case(problem, union(map(sector, range(1, k + 1)), k), k)
 
 
 def _woods_saxon() -> Line:
     return Line(0, INF, lambda r: -50 * special.expit((5 - r) / 0.6), 20.65253, breaks=(2.5, 5, 7.5), ceiling=BOUND)
 
 
-def _double_well_rates(kT: float) -> Drawn:
+def _double_well_rates(kT: float) -> Case:
     """The energy is (t² − 1)². The reference has walls where that is 80 kT."""
 
     def energy(t: np.ndarray) -> np.ndarray:
@@ -87,21 +89,36 @@ def _double_well_rates(kT: float) -> Drawn:
 
     wall = math.sqrt(1 + math.sqrt(80 * kT))
     levels = rates(energy, kT, -wall, wall, FEWEST_LEVELS)
-    return Drawn.of(1, levels, 2, lambda: rl.Langevin(rl.Space(1), lambda x: energy(np.asarray(x)[:, 0]), kT))
+    return as_case(rl.Langevin(rl.Space(1), lambda x: energy(np.asarray(x)[:, 0]), kT), levels, 2)
 
 
-def _neumann_box(k: int, sides: list[float]) -> Drawn:
+def _neumann_box(k: int, sides: list[float]) -> Case:
     levels = sums([closed_form((math.pi * np.arange(k) / side) ** 2) for side in sides], k)
-    return Drawn.of(len(sides), levels, k, lambda: rl.Problem(rl.Box([0] * len(sides), sides), boundary="neumann"))
+    return as_case(rl.Problem(rl.Box([0] * len(sides), sides), boundary="neumann"), levels, k)
 
 
-def _regular(k: int, sides: int) -> Drawn:
+def _regular(k: int, sides: int) -> Case:
     angles = 2 * math.pi * np.arange(sides) / sides
     polygon = rl.Polygon(np.column_stack([np.cos(angles), np.sin(angles)]))
     return in_natural_units(Model(2, lambda *_: polygon, lambda count: elements.regular(sides, True, count)), k)
 
 
-NAMED: dict[str, Callable[[], Drawn]] = {
+def _jump_across_a_square() -> Case:
+    """`pitfalls.jump` along the first axis. With Neumann sides on the second, the lowest level stays the same."""
+    on_interval, levels = pitfalls.jump()
+    boundary = {(1, "lower"): "neumann", (1, "upper"): "neumann"}
+    problem = rl.Problem(rl.Box([0, 0], [1, 1]), diffusion=on_interval.diffusion.function, boundary=boundary)
+    return Case(problem, levels[:1])
+
+
+# For solves in a space that is too small on purpose: the result must still be within its bars.
+HARD = {
+    "Coulomb": Case(rl.Problem(rl.Space(2), lambda x: -1 / x.norm(dim=1)), np.array([-1, -1 / 9, -1 / 9, -1 / 9])),
+    "jump across a square": _jump_across_a_square(),
+    "well in 3-D": cases.anharmonic(3, 4),
+}
+
+NAMED: dict[str, Callable[[], Case]] = {
     "periodic step": lambda: _line(3, _steps([0.5], 0.25, 10, walls=PERIODIC)),
     "far well": lambda: _line(1, unbounded.two_parabolas(centre=12, steepness=50, depth=51)),
     "far narrow well": lambda: _line(3, unbounded.two_parabolas(centre=34.7, steepness=641, depth=646)),

@@ -1,18 +1,18 @@
 """The families of problems that are solved on sampled points, their dimensions, and how often each is drawn."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
+from ritzlib.compendium.cases import Case
 from ritzlib.numerics import checks
 from tests.sweep.chance import pick, some_k
 from tests.sweep.families import Family, Maker, schedule
 from tests.sweep.far_wells import far_well
 from tests.sweep.high import blocks, boxes, lattices, manufactured, particles, radial, regions, wells
 from tests.sweep.high.landscapes import landscapes, uneven_wells
-from tests.sweep.model import Drawn, Model, in_random_units
+from tests.sweep.model import Model, in_random_units
 
 SEPARABLE, INSEPARABLE, PIECES = GROUPS = ("above 3-D, separable", "above 3-D, inseparable", "in pieces, 2-D to 5-D")
 MOST_K = 10
@@ -25,7 +25,7 @@ def _models(make: Callable[[Generator, int], Model], dims: Sequence[int]) -> Mak
     return lambda rng: in_random_units(rng, make(rng, pick(rng, dims)), some_k(rng, MOST_K))
 
 
-def _many_modes(rng: Generator) -> Drawn:
+def _many_modes(rng: Generator) -> Case:
     """A box with a potential in 5 to 8 dimensions, and 8 to 10 of its levels."""
     return in_random_units(rng, boxes.sine_box(rng, pick(rng, (5, 6, 7, 8))), pick(rng, (8, 9, 10, 10)))
 
@@ -62,13 +62,12 @@ def family_of(index: int) -> str:
     return SCHEDULE[index % len(SCHEDULE)]
 
 
-def draw(index: int) -> Drawn:
+def draw(index: int) -> Case:
     """The problem with this index, and its reference spectrum.
 
-    >>> drawn = draw(0)
-    >>> drawn.family, drawn.problem.domain.dim > 3
+    >>> family_of(0), draw(0).problem.domain.dim > 3
     ('high box', True)
     """
     name = family_of(checks.integer("index", index, least=0))
     rng = np.random.default_rng([index, 1])  # another stream than that of the same index up to 3-D
-    return replace(FAMILIES[name].make(rng), family=name)
+    return FAMILIES[name].make(rng)

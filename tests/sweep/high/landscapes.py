@@ -4,12 +4,12 @@ import math
 
 from numpy.random import Generator
 
+from ritzlib.compendium.cases import Case
 from tests.sweep.chance import log_uniform, pick
 from tests.sweep.langevin import NEGLIGIBLE, Landscape, in_landscapes, some_uneven_landscape
-from tests.sweep.model import Drawn
 
 
-def landscapes(rng: Generator, dim: int) -> Drawn:
+def landscapes(rng: Generator, dim: int) -> Case:
     """Barriers of 1 to 6 kT along one or two axes, on all of space or between walls that the particle feels."""
     in_space = rng.random() < 0.7
     axes = [_double(rng) for _ in range(pick(rng, (1, 1, 2)))]
@@ -19,7 +19,7 @@ def landscapes(rng: Generator, dim: int) -> Drawn:
     return in_landscapes(rng, axes, in_space)
 
 
-def uneven_wells(rng: Generator, dim: int) -> Drawn:
+def uneven_wells(rng: Generator, dim: int) -> Case:
     """Wells that are many kT apart along one axis, with a barrier of 2 to 5 kT out of the upper one."""
     axes = [some_uneven_landscape(rng, highest_barrier=5)]
     axes += [_single(rng) for _ in range(dim - 1)]
