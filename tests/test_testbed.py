@@ -142,31 +142,29 @@ def test_runs_are_scored_and_cached_and_failures_are_rows(tmp_path):
     assert again.seconds[0] == runs.seconds[0] and again.error[1] > 0.1 and not again.converged[1]
 
 
-def test_a_method_that_overruns_is_stopped_on_a_dask_cluster_too(tmp_path):
+@pytest.fixture(scope="module")
+def cluster():
     distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as local:
+        yield local
+
+
+def test_a_method_that_overruns_is_stopped_on_a_dask_cluster_too(cluster, tmp_path):
     slow = {"slow": methods(None)[1](lambda: time.sleep(1000))}
-    with distributed.LocalCluster(
-        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
-        options = dict(seeds=1, cache=tmp_path, scheduler=cluster.scheduler_address)
-        assert testbed.compare(slow, ["interval"], timeout=2, **options).status[0] == "overran"
-        assert testbed.compare({"ours": rl.Subspace()}, ["interval"], **options).error[0] < 1e-8
+    options = dict(seeds=1, cache=tmp_path, scheduler=cluster.scheduler_address)
+    assert testbed.compare(slow, ["interval"], timeout=2, **options).status[0] == "overran"
+    assert testbed.compare({"ours": rl.Subspace()}, ["interval"], **options).error[0] < 1e-8
 
 
-def test_compare_works_inside_a_dask_worker(tmp_path):
-    distributed = pytest.importorskip("distributed")
-    options = dict(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+def test_compare_works_inside_a_dask_worker_and_makes_a_truncated_run_again(cluster, tmp_path):
+    with cluster.get_client() as client:
         runs = client.submit(testbed.compare, {"ours": rl.Subspace()}, ["interval"], seeds=1, cache=tmp_path).result()
     assert runs.error[0] < 1e-8
 
-
-def test_a_truncated_run_is_made_again(tmp_path):
-    first = testbed.compare({"ours": rl.Subspace()}, ["interval"], seeds=1, cache=tmp_path)
     (path,) = tmp_path.rglob("*.json")
     path.write_bytes(path.read_bytes()[:40])
     again = testbed.compare({"ours": rl.Subspace()}, ["interval"], seeds=1, cache=tmp_path)
-    assert again.eigenvalues[0] == first.eigenvalues[0] == json.loads(path.read_bytes())["eigenvalues"]
+    assert again.eigenvalues[0] == runs.eigenvalues[0] == json.loads(path.read_bytes())["eigenvalues"]
 
 
 def test_timed_jobs_have_a_process_each_and_a_failure_keeps_its_traceback(tmp_path):
@@ -175,7 +173,7 @@ def test_timed_jobs_have_a_process_each_and_a_failure_keeps_its_traceback(tmp_pa
     assert stored_record(next(computed))["values"] != os.getpid()
     with pytest.raises(ProcessError, match="ZeroDivisionError") as caught:
         next(computed)
-    assert "test_testbed.py" in caught.value.__notes__[0]
+    assert "in <lambda>" in caught.value.__notes__[0]
 
 
 def test_the_digest_follows_the_users_code():

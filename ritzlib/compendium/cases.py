@@ -116,11 +116,6 @@ def cube(dim: int, k: int, potential: str = "π²t²") -> Case:
 def ball(dim: int, k: int) -> Case:
     """−Δ on the unit ball, with a Dirichlet wall.
 
-    Parameters
-    ----------
-    dim : int
-    k : int
-
     Examples
     --------
     >>> from ritzlib.compendium import cases
@@ -153,11 +148,6 @@ def robin_cube(dim: int, k: int, alpha: float) -> Case:
 def periodic(dim: int, k: int) -> Case:
     """w = Σ cos x_i on the torus. On one axis it couples each wave exp(int) to its two neighbours.
 
-    Parameters
-    ----------
-    dim : int
-    k : int
-
     Examples
     --------
     >>> from ritzlib.compendium import cases
@@ -174,11 +164,6 @@ def periodic(dim: int, k: int) -> Case:
 def weighted_cube(dim: int, k: int) -> Case:
     """A = ρ = exp(Σ x_i) on the unit cube. The substitution u = v/√ρ gives −Δv + (d/4)v = λv.
 
-    Parameters
-    ----------
-    dim : int
-    k : int
-
     Examples
     --------
     >>> from ritzlib.compendium import cases
@@ -193,10 +178,6 @@ def weighted_cube(dim: int, k: int) -> Case:
 def rotation(dim: int) -> tuple[np.ndarray, np.ndarray]:
     """The orthogonal matrix R (d, d) and the strengths c (d,) of ``anharmonic``. R is random, with the seed d.
 
-    Parameters
-    ----------
-    dim : int
-
     Examples
     --------
     >>> from ritzlib.compendium import cases
@@ -209,11 +190,6 @@ def rotation(dim: int) -> tuple[np.ndarray, np.ndarray]:
 
 def anharmonic(dim: int, k: int) -> Case:
     """w = ‖x‖² + Σ c_i (Rx)_i⁴ on R^d: every coordinate couples to every other, yet it separates along R's rows.
-
-    Parameters
-    ----------
-    dim : int
-    k : int
 
     Examples
     --------
@@ -234,11 +210,6 @@ def anharmonic(dim: int, k: int) -> Case:
 def chain(dim: int, k: int) -> Case:
     """w = ‖x‖² + 0.4 Σ x_i x_(i+1) on R^d. Its normal modes are oscillators with ω_j² = 1 + 0.4 cos(jπ/(d + 1)).
 
-    Parameters
-    ----------
-    dim : int
-    k : int
-
     Examples
     --------
     >>> from ritzlib.compendium import cases
@@ -255,10 +226,6 @@ def correlated(dim: int) -> Case:
     """A ground state exp(−S) that separates in no frame: S = ‖x‖²/2 + ½ Σ log cosh(x_i − x_(i+1)), around a ring.
 
     It belongs to w = ‖∇S‖² − ΔS + d, with the eigenvalue d.
-
-    Parameters
-    ----------
-    dim : int
 
     Examples
     --------

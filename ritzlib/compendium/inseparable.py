@@ -1,6 +1,7 @@
 """Lattices, atoms, curved regions and a slow rate: cases that a product of one-dimensional modes does not solve.
 
-Each is computed without our solvers. No solver imports this module.
+Each has ``dim`` = d dimensions and its ``k`` lowest eigenvalues, which are computed without our solvers.
+No solver imports this module.
 """
 
 import itertools
@@ -31,11 +32,6 @@ _HELIUM = np.repeat([-2.903724377, -2.175229378, -2.145974046, -2.133164191, -2.
 
 def phi4_ring(dim: int = 8, k: int = 10) -> Case:
     """w = Σ −x_i² + x_i⁴ + ½(x_i − x_(i+1))² on R^d, around a ring. `phi4_levels` gives the uncertainty.
-
-    Parameters
-    ----------
-    dim : int, default 8
-    k : int, default 10
 
     Examples
     --------
@@ -78,11 +74,6 @@ def phi4_levels(dim: int = 8, k: int = 10, size: int = 9000) -> tuple[np.ndarray
 
 def rotors(dim: int = 6, k: int = 7) -> Case:
     """w = −½ Σ cos x_i − 1.5 Σ cos(x_i − x_(i+1)) on the torus, in an open chain. `rotor_levels` gives the uncertainty.
-
-    Parameters
-    ----------
-    dim : int, default 6
-    k : int, default 7
 
     Examples
     --------
@@ -149,10 +140,6 @@ def helium(k: int = 9) -> Case:
 def hydrogen(k: int = 5) -> Case:
     """A = ½ and w = −1/r on R³. The level −1/(2n²) has n² copies.
 
-    Parameters
-    ----------
-    k : int, default 5
-
     Examples
     --------
     >>> hydrogen(3).spectrum
@@ -167,10 +154,6 @@ def trapped_pair(k: int = 4) -> Case:
     """Two electrons in a trap: A = ½ and w = (r₁² + r₂²)/8 + 1/r₁₂. The lowest level is 2.
 
     Their centre is an oscillator of frequency ½, and their separation has the operator −Δ + r²/16 + 1/r.
-
-    Parameters
-    ----------
-    k : int, default 4
 
     Examples
     --------
@@ -189,11 +172,6 @@ def trapped_pair(k: int = 4) -> Case:
 
 def simplex(dim: int = 5, k: int = 6) -> Case:
     """−Δ on 0 < x₁ < … < x_d < 1. Its modes are the cube's antisymmetric ones, with π² Σ n_i² over distinct n_i.
-
-    Parameters
-    ----------
-    dim : int, default 5
-    k : int, default 6
 
     Examples
     --------
@@ -274,10 +252,6 @@ def slanted_double_well(dim: int = 10, k: int = 2, barrier: float = 4.0, stiffne
 
 def slant(dim: int = 10) -> np.ndarray:
     """The unit vector (d,) along which the wells of `slanted_double_well` lie, at ±1. It is random, with the seed d.
-
-    Parameters
-    ----------
-    dim : int, default 10
 
     Examples
     --------

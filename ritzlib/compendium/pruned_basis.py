@@ -18,7 +18,7 @@ from ritzlib.numerics.sums import lowest_sums
 
 _FIRST_SIZE = 1000  # products of the lowest energies, among which every low level has its leading terms
 _GROWTH = 3  # of the basis, in one round
-_SEARCHED = 4000  # up to this size Lanczos searches afresh; larger bases improve the pairs that it found
+_LANCZOS_SIZE = 4000  # up to this size Lanczos searches afresh; larger bases improve the pairs that it found
 _SPARE = 3  # levels that are watched too, since one may yet fall below the last
 _SAFETY = 3  # a level may fall by this many times its correction
 _ROUNDED_ZERO = 1e-10
@@ -52,15 +52,8 @@ class Bond(NamedTuple):
 def on_circle(w: Function, highest: int = 10) -> Site:
     """A site with the states 1, cos t, sin t, …, in which low trigonometric polynomials are sparse.
 
-    Parameters
-    ----------
-    w : callable
-        Of period 2π.
-    highest : int, default 10
-        The highest wavenumber.
+    w has the period 2π, and the wavenumbers go up to `highest`.
 
-    Examples
-    --------
     >>> on_circle(np.zeros_like, 2).hamiltonian.diagonal()
     array([0., 1., 1., 4., 4.])
     """
@@ -76,15 +69,8 @@ def on_circle(w: Function, highest: int = 10) -> Site:
 def on_line(w: Function, reach: float, count: int = 14) -> Site:
     """A site with its own lowest states, by sinc collocation.
 
-    Parameters
-    ----------
-    w : callable
-    reach : float
-        The states are negligible beyond ±reach.
-    count : int, default 14
+    The `count` states must be negligible beyond ±`reach`.
 
-    Examples
-    --------
     >>> on_line(np.square, reach=8, count=3).hamiltonian.diagonal().round(9)
     array([1., 3., 5.])
     """
@@ -98,17 +84,9 @@ def on_line(w: Function, reach: float, count: int = 14) -> Site:
 def levels(sites: Sequence[Site], bonds: Sequence[Bond], k: int, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The k lowest levels (k,) with multiplicity, and their uncertainties (k,).
 
-    Parameters
-    ----------
-    sites : sequence of Site
-        Two or more, with equally many states.
-    bonds : sequence of Bond
-    k : int
-    size : int
-        The most product states. A last round that would add less than half is not taken.
+    There are two or more `sites`, with equally many states. The basis has at most `size` products, and a last round
+    that would enlarge it by less than half is not taken.
 
-    Examples
-    --------
     >>> sites = [on_line(np.square, reach=8)] * 2
     >>> values, uncertainty = levels(sites, [Bond(0, 1, 0.4, [(np.positive, np.positive)])], k=1, size=100)
     >>> values.round(6), bool(uncertainty[0] < 1e-6)  # √1.2 + √0.8
@@ -119,14 +97,17 @@ def levels(sites: Sequence[Site], bonds: Sequence[Bond], k: int, size: int) -> t
     start = np.zeros((len(kept), 0))
     while True:
         inside, outside, neighbours = H.columns(kept)
-        values, vectors = _lowest_pairs(inside, k + _SPARE) if len(kept) <= _SEARCHED else _improved(inside, start)
-        gains = (outside @ vectors) ** 2 / abs(H.diagonal(neighbours)[:, None] - values)  # Epstein and Nesbet's
-        corrections, floor = gains.sum(0), _FLOOR * abs(values).max()
+        if len(kept) <= _LANCZOS_SIZE:
+            values, vectors = _lowest_pairs(inside, k + _SPARE)
+        else:
+            values, vectors = _refined_pairs(inside, start)
+        second_order = (outside @ vectors) ** 2 / abs(H.diagonal(neighbours)[:, None] - values)  # Epstein and Nesbet's
+        corrections, floor = second_order.sum(0), _FLOOR * abs(values).max()
         may_be_wanted = values - _SAFETY * corrections <= np.sort(values)[k - 1]
         room = min(size, _GROWTH * len(kept)) - len(kept)
         if room < len(kept) / 2 or corrections[may_be_wanted].max() < floor:
             break
-        best = np.argsort(-gains[:, may_be_wanted].sum(1))[:room]
+        best = np.argsort(-second_order[:, may_be_wanted].sum(1))[:room]
         kept = np.r_[kept, neighbours[best]]
         start = np.pad(vectors, ((0, len(best)), (0, 0)))
     lowest = np.argsort(values - corrections)[:k]
@@ -202,7 +183,7 @@ def _lowest_pairs(H: sparse.csr_array, k: int) -> tuple[np.ndarray, np.ndarray]:
         values[highest], vectors[:, highest] = value, vector[:, 0]
 
 
-def _improved(H: sparse.csr_array, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _refined_pairs(H: sparse.csr_array, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The eigenpairs near these vectors. A block method keeps every copy, and gains from a good start."""
     preconditioner = sparse.diags_array(1 / (H.diagonal() - H.diagonal().min() + 1))
     return lobpcg(H, start, M=preconditioner, tol=_RESIDUAL, maxiter=200, largest=False)

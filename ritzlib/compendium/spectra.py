@@ -19,17 +19,8 @@ def ellipse(a: float, b: float, k: int, degree: int = 28) -> np.ndarray:
 
     The basis is 1 − r² times the ridge polynomials U_n(x cos φ + y sin φ), φ = jπ/(n + 1), which are orthogonal there.
 
-    Parameters
-    ----------
-    a : float
-    b : float
-        The half axes.
-    k : int
-    degree : int, default 28
-        The highest n. The default gives ten digits of twelve levels, if a/b is between 1/3 and 3.
+    `degree` is the highest n. The default gives ten digits of twelve levels, if a/b is between 1/3 and 3.
 
-    Examples
-    --------
     >>> ellipse(1, 1, 3, degree=12).round(3)
     array([ 5.783, 14.682, 14.682])
     """
@@ -38,12 +29,12 @@ def ellipse(a: float, b: float, k: int, degree: int = 28) -> np.ndarray:
     cos, sin = np.cos(j * math.pi / (n + 1)), np.sin(j * math.pi / (n + 1))
     along = x * cos + y * sin
     ridge = special.eval_chebyu(n, along)
-    slope = 2 * special.eval_gegenbauer(n - 1, 2.0, along)
+    ridge_derivative = 2 * special.eval_gegenbauer(n - 1, 2.0, along)
     cutoff = 1 - x**2 - y**2
 
     u = np.sqrt(weights) * cutoff * ridge
-    u_x = np.sqrt(weights) * (cutoff * slope * cos - 2 * x * ridge) / a
-    u_y = np.sqrt(weights) * (cutoff * slope * sin - 2 * y * ridge) / b
+    u_x = np.sqrt(weights) * (cutoff * ridge_derivative * cos - 2 * x * ridge) / a
+    u_y = np.sqrt(weights) * (cutoff * ridge_derivative * sin - 2 * y * ridge) / b
     inverses = linalg.eigvalsh(u.T @ u, u_x.T @ u_x + u_y.T @ u_y)
     return 1 / inverses[::-1][:k]
 
@@ -58,16 +49,8 @@ def _disk_rule(radii: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def central(w: Function, reach: float, k: int) -> np.ndarray:
     """The k lowest eigenvalues of −Δ + w(r) on R³, with multiplicity.
 
-    Parameters
-    ----------
-    w : callable
-        Smooth, but for a pole 1/r.
-    reach : float
-        The modes are negligible beyond this radius.
-    k : int
+    w is smooth but for a pole 1/r, and the modes are negligible beyond the radius `reach`.
 
-    Examples
-    --------
     >>> central(np.square, reach=9, k=5).round(6)
     array([3., 5., 5., 5., 7.])
     """
@@ -80,21 +63,13 @@ def central(w: Function, reach: float, k: int) -> np.ndarray:
     return np.sort(np.concatenate([sector(ell) for ell in range(math.isqrt(k) + 1)]))[:k]
 
 
-def rates(slope: Function, reach: float, k: int) -> np.ndarray:
+def rates(dV: Function, reach: float, k: int) -> np.ndarray:
     """The k lowest rates of −u″ + V′u′ = λu on the line. The first is zero.
 
     With ψ = u exp(−V/2) they are the squared singular values of ψ ↦ ψ′ + V′ψ/2, so a tiny rate keeps its digits.
 
-    Parameters
-    ----------
-    slope : callable
-        V′.
-    reach : float
-        exp(−V/2) is negligible beyond ±reach.
-    k : int
+    `dV` is V′, and exp(−V/2) is negligible beyond ±`reach`.
 
-    Examples
-    --------
     >>> rates(lambda t: t, reach=14, k=3).round(9)
     array([0., 1., 2.])
     """
@@ -102,5 +77,5 @@ def rates(slope: Function, reach: float, k: int) -> np.ndarray:
     t = reach * ((2 * np.arange(points) + 1) / points - 1)
     wavenumbers = np.arange(1, _SINES + 1) * math.pi / (2 * reach)
     phases = np.outer(t + reach, wavenumbers)
-    factor = math.sqrt(2 / points) * (wavenumbers * np.cos(phases) + slope(t)[:, None] / 2 * np.sin(phases))
+    factor = math.sqrt(2 / points) * (wavenumbers * np.cos(phases) + dV(t)[:, None] / 2 * np.sin(phases))
     return np.r_[0, linalg.svdvals(factor)[::-1][1:k] ** 2]

@@ -141,8 +141,14 @@ class Study:
         return {name: job.read(paths[name])[0] for name, job in jobs.items()}
 
     def verify(self, jobs: Mapping[str, Solve], results: Mapping[str, Result]) -> None:
-        """Recompute the eigenvalues of the `jobs` from the weights of their `results`, on new points, and compare."""
-        wrong = [name for name, job in jobs.items() if not job.method.confirms(job.problem, results[name])]
+        """Recompute the eigenvalues of the `jobs` from the weights of their `results`, on new points, and compare.
+
+        The jobs' methods must be `Subspace` or `Penalized`.
+        """
+        wrong = []
+        for name, job in jobs.items():
+            if not job.method.confirms(job.problem, results[name]):  # type: ignore[union-attr]
+                wrong.append(name)
         if wrong and not self.smoke:
             self._fail(f"the weights of {', '.join(map(repr, wrong))} do not give its stored eigenvalues")
         else:

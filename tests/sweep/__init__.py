@@ -2,7 +2,8 @@
 
 References: `levels`, `galerkin`, `rates`, `elements`. Problems: `intervals`, `unbounded`, `separable`, `shapes`,
 `far_wells`, `langevin`, stated in random units by `model` and interleaved by `families`. Fixed problems: `named`.
-`scoring` solves them, and `batch` runs many at once. On sampled points: `high`, with indices of its own, and `seeds`.
+`scoring` solves them, and `batch` runs many at once. On sampled points: `high`, with indices of its own.
+`seeds` and `rivals` write the files of `make seeds` and `make rivals`.
 """
 
 from tests.sweep.families import FAMILIES, GROUPS, draw, family_of

@@ -1,6 +1,6 @@
 """The four rivals' losses. ⟨u, v⟩ is a weighted mean over a batch, and H = (w − div A∇)/ρ.
 
-Penalties and shifts have the unit of an energy, so each is a multiple of a scale that is measured on the way.
+Penalties and shifts have the unit of an energy, so each is a multiple of an energy that is measured during training.
 """
 
 from collections.abc import Callable
@@ -17,8 +17,8 @@ from ritzlib.testbed.rivals.shared import Network, Points, Rival, applied, poten
 Functions = Callable[[Tensor], Tensor]
 
 
-def floor(problem: Problem, points: Points) -> float:
-    """About the least of w/ρ. Less this, H is positive."""
+def least_potential(problem: Problem, points: Points) -> float:
+    """The least of w/ρ on some points. It estimates a shift s for which H − s is positive."""
     x = points.draw(4096)[0].double()
     return float((problem.potential(x) / problem.density(x)).min())
 
@@ -40,7 +40,7 @@ class DeepRitz(Rival):
 
     def train(self, problem: Problem, k: int, generator: torch.Generator) -> Functions:
         points, found = Points(problem, generator), SideBySide()
-        least = floor(problem, points)
+        least = least_potential(problem, points)
         for _ in range(k):
             net = Network(problem, self.width, 1, points)
             self.descend(net, points, partial(self._loss, problem, least, found, net), share=1 / k)
@@ -74,7 +74,7 @@ class Pinn(Rival):
 
     def train(self, problem: Problem, k: int, generator: torch.Generator) -> Functions:
         points = Points(problem, generator)
-        net, least = Network(problem, self.width, k, points), floor(problem, points)
+        net, least = Network(problem, self.width, k, points), least_potential(problem, points)
 
         def loss(x: Tensor, weights: Tensor) -> Tensor:
             u, Hu = applied(problem, net, x)
@@ -83,9 +83,9 @@ class Pinn(Rival):
             quotients = weights @ (u * Hu) / masses
             scale = (quotients.detach() - least).abs().max()
             residuals = weights @ (Hu - quotients * u) ** 2 / masses / scale**2
-            lowness = quotients / scale / torch.arange(1, k + 1).to(x)
+            ordering = quotients / scale / torch.arange(1, k + 1).to(x)
             overlaps = (M**2 / masses / masses[:, None]).tril(-1)
-            return (0.1 * self.weight * residuals + 0.1 * (masses - 1) ** 2 + lowness).sum() + 2 * overlaps.sum()
+            return (0.1 * self.weight * residuals + 0.1 * (masses - 1) ** 2 + ordering).sum() + 2 * overlaps.sum()
 
         self.descend(net, points, loss)
         return net
@@ -101,7 +101,7 @@ class InversePower(Rival):
 
     def train(self, problem: Problem, k: int, generator: torch.Generator) -> Functions:
         points = Points(problem, generator)
-        net, least = Network(problem, self.width, k, points), floor(problem, points)
+        net, least = Network(problem, self.width, k, points), least_potential(problem, points)
 
         def loss(x: Tensor, weights: Tensor) -> Tensor:
             u, Hu = (weights.sqrt()[:, None] * part for part in applied(problem, net, x))
@@ -126,7 +126,7 @@ class NeuralSvd(Rival):
 
     def train(self, problem: Problem, k: int, generator: torch.Generator) -> Functions:
         points = Points(problem, generator)
-        net, least = Network(problem, self.width, k, points), floor(problem, points)
+        net, least = Network(problem, self.width, k, points), least_potential(problem, points)
         forms = torch.zeros(2, k, k, dtype=torch.float64, device=generator.device)  # K and M over the recent batches
 
         def loss(x: Tensor, weights: Tensor) -> Tensor:
@@ -135,9 +135,9 @@ class NeuralSvd(Rival):
                 forms.lerp_((u.T * weights @ torch.stack([Hu - least * u, u])).double(), 0.05)
                 c = (1 + self.weight) * float(rayleigh_ritz(*forms)[0][-1])
                 halves = list(zip(u.chunk(2), weights.chunk(2)))
-                grams = [(2 * part.T * some @ part).triu() for part, some in halves]  # u_j feels only u_i with i ≤ j
-                pushes = torch.cat([part @ gram for (part, _), gram in zip(halves, reversed(grams))])
-                gradient = pushes - (u - (Hu - least * u) / c)
+                grams = [(2 * part.T * some @ part).triu() for part, some in halves]  # nesting: only i ≤ j act on u_j
+                overlap_gradient = torch.cat([part @ gram for (part, _), gram in zip(halves, reversed(grams))])
+                gradient = overlap_gradient - (u - (Hu - least * u) / c)
             return weights @ (gradient * net(x)).sum(1)
 
         self.descend(net, points, loss)

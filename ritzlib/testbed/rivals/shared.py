@@ -103,15 +103,20 @@ class Network(nn.Module):
 
 
 def applied(problem: Problem, net: Network, x: Tensor) -> tuple[Tensor, Tensor]:
-    """u and Hu, each (n, outputs). Each layer passes on its gradient (d, n, width) and its Δ = div A∇."""
+    """Apply H to the network: u and Hu, each (n, outputs).
+
+    Each layer passes on its gradient (d, n, width) and its Δ = div A∇.
+    """
     A, identity = like(problem.matrix, x), like(np.tile(np.eye(x.shape[1]), 2), x)
-    h, slopes, seconds = net.inputs(x)
-    gradient, laplacian = identity[:, None] * slopes, seconds * A.diagonal().repeat(2)
+    h, first_derivatives, second_derivatives = net.inputs(x)
+    gradient = identity[:, None] * first_derivatives
+    laplacian = second_derivatives * A.diagonal().repeat(2)
     for layer in net.hidden:
         weight = layer.get_parameter("weight")
         z, gradient, laplacian = layer(h), gradient @ weight.T, laplacian @ weight.T
-        h, slope, squared = z.sin(), z.cos(), (torch.tensordot(A, gradient, 1) * gradient).sum(0)
-        gradient, laplacian = slope * gradient, slope * laplacian - h * squared
+        h, cosine = z.sin(), z.cos()
+        squared_gradient = (torch.tensordot(A, gradient, 1) * gradient).sum(0)
+        gradient, laplacian = cosine * gradient, cosine * laplacian - h * squared_gradient
     f, gradient, laplacian = net.last(h), gradient @ net.last.weight.T, laplacian @ net.last.weight.T
 
     grad_log_c, laplacian_over_c = _factor_derivatives(problem, net.deviation, x)

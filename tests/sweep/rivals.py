@@ -1,4 +1,4 @@
-"""Tune the rivals and compare them with our methods: ``python -m ritzlib.testbed.rivals`` writes data/rivals.json."""
+"""Tune the rivals and compare them with our methods: ``python -m tests.sweep.rivals`` writes data/rivals.json."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,10 +7,9 @@ from typing import Any
 import pandas as pd
 
 from ritzlib import Penalized, Subspace
-from ritzlib.compendium.runs import write_json
-from ritzlib.solver import find_device, provenance
 from ritzlib.testbed import compare
 from ritzlib.testbed.rivals import DeepRitz, InversePower, NeuralSvd, Pinn, tuned
+from tests.sweep.batch import write_report
 
 SECONDS = 10
 RIVALS = {"Deep Ritz": DeepRitz, "PINN": Pinn, "inverse power": InversePower, "NeuralSVD": NeuralSvd}
@@ -22,6 +21,7 @@ OURS: dict[str, dict[str, Any]] = {  # with budgets that end within about SECOND
 
 
 def stages() -> Iterator[pd.DataFrame]:
+    """Each rival on a problem of its own paper's kind; then, on each of two problems, the search and the final runs."""
     for name, problem in EXAMPLES.items():
         yield compare({name: RIVALS[name](5 * SECONDS)}, [problem], seeds=2).assign(stage="example")
     for problem, ours in OURS.items():
@@ -35,7 +35,7 @@ def stages() -> Iterator[pd.DataFrame]:
 def main() -> None:
     runs = pd.concat([stage.astype(object) for stage in stages()])
     rows = runs.where(runs.notna(), None).to_dict("records")
-    write_json(provenance(find_device("cpu")) | {"seconds": SECONDS, "rows": rows}, Path("data/rivals.json"), indent=1)
+    write_report({"seconds": SECONDS, "rows": rows}, Path("data/rivals.json"), indent=1)
 
 
 if __name__ == "__main__":
