@@ -11,7 +11,7 @@ from typing import Any
 from ritzlib import ConvergenceWarning, Method, Penalized, Problem, Result, Subspace, load, solve
 from ritzlib.numerics.digest import differences, digest
 from ritzlib.numerics.files import replacing
-from ritzlib.result import legacy, origin
+from ritzlib.result import Doubt, legacy, origin
 from ritzlib.result.file import read_record
 from ritzlib.solver import find_device, provenance
 
@@ -60,7 +60,7 @@ class Solve:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the notebook reads the doubts from the result
             result = solve(self.problem, self.k, self.method, seed + self.seed, device, progress, checkpoint)
-        if any(doubt.cause == "interrupted" for doubt in result.doubts):
+        if any(isinstance(doubt, Doubt) and doubt.cause == "interrupted" for doubt in result.doubts):
             raise KeyboardInterrupt
         result.record["run"] = settings
         return result
