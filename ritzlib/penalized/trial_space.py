@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ritzlib.numerics.forms import Forms
 from ritzlib.numerics.sampling import Sampler
+from ritzlib.numerics.sums import lowest_sums
 from ritzlib.numerics.tensors import like
 from ritzlib.penalized.network import trace
 from ritzlib.penalized.points import bubble_sampler, draw_forms, uniform_share
@@ -56,7 +57,8 @@ class Waves:
     def __init__(self, center: np.ndarray, half_widths: np.ndarray, diffusion: np.ndarray) -> None:
         self.corner, self.lengths = center - half_widths, 2 * half_widths
         along_axes = [n * np.eye(len(center), dtype=int) for n in range(1, AXIS_ORDERS + 1)]
-        lowest = _lowest_orders(diffusion / self.lengths**2, LOWEST_WAVES)
+        levels = np.outer(diffusion / self.lengths**2, np.arange(1, LOWEST_WAVES + 1) ** 2)
+        _, lowest = lowest_sums(levels, LOWEST_WAVES)
         self.orders = np.unique(np.vstack([lowest, *along_axes]), axis=0).T  # (d, r)
 
     def __call__(self, forms: Forms) -> Functions:
@@ -69,17 +71,6 @@ class Waves:
         angles = (x - like(self.corner, x))[..., None] * frequencies
         orders = like(self.orders, x).long().expand(len(x), -1, -1)
         return angles.cos().gather(2, orders).prod(1), (-frequencies * angles.tan()).gather(2, orders)
-
-
-def _lowest_orders(units: np.ndarray, count: int) -> np.ndarray:
-    """The `count` rows n (count, d) of non-negative integers with the lowest Σ units_i (n_i + 1)²."""
-    orders, sums = np.zeros((1, 0), dtype=int), np.zeros(1)
-    for unit in units:
-        candidates = np.add.outer(sums, unit * np.arange(1, count + 1) ** 2).ravel()
-        lowest = np.argsort(candidates, kind="stable")[:count]
-        rows, n = np.divmod(lowest, count)
-        orders, sums = np.column_stack([orders[rows], n]), candidates[lowest]
-    return orders
 
 
 class TrialSpace:
