@@ -14,12 +14,14 @@ import torch
 from ritzlib.numerics import checks
 from ritzlib.numerics.control import Callback, Control
 from ritzlib.numerics.digest import method_fingerprint
+from ritzlib.numerics.sampling import Sampler
 from ritzlib.numerics.tensors import full_precision
 from ritzlib.own import Method
 from ritzlib.penalized import Penalized
 from ritzlib.problem import Problem
 from ritzlib.result import ConvergenceWarning, Doubt, Result
-from ritzlib.result.result import MAX_SEED, attach
+from ritzlib.result.origin import problem_record
+from ritzlib.result.result import MAX_SEED
 from ritzlib.result.rounding import allow_for_rounding
 from ritzlib.subspace import Subspace
 
@@ -96,10 +98,13 @@ def solve(
         if control.interrupted:
             result.doubts.insert(0, Doubt("interrupted", control.interruption))
         result.modes.cpu()
-        allow_for_rounding(result, problem, method.tol if isinstance(method, Subspace) else None)
+        tol = method.tol if isinstance(method, Subspace) else None
+        sampler = Sampler(problem.domain, torch.Generator().manual_seed(0)) if isinstance(method, Penalized) else None
+        allow_for_rounding(result, problem, tol, sampler)
         seconds = time.perf_counter() - started
-        attach(result, problem)
+        result.record |= problem_record(problem, result.modes.extent())
 
+    result.problem = problem
     result.notes += ambiguities
     result.record |= {"method": type(method).__name__, "settings": settings, "k": k, "seed": seed}
     result.record |= {"seconds": seconds, **provenance(device)}

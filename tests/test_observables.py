@@ -14,7 +14,8 @@ from scipy import special, stats
 
 import ritzlib as rl
 from ritzlib.numerics.walkers import Mixture, Walkers
-from ritzlib.result import Modes, plots, walking
+from ritzlib.result import Modes, monte_carlo, plots
+from ritzlib.result.cells import cells_around
 from ritzlib.result.density import NoMassError
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -52,9 +53,15 @@ class Gaussians(Modes):
         lower, upper = self.domain.bounds()
         return lower.clip(-self.reach), upper.clip(max=self.reach)
 
+    def cells(self):
+        if not self.own_walkers or self.domain.bounded:
+            return super().cells()
+        x, wells = self.walkers(torch.Generator().manual_seed(0)).x.numpy(), len(self.centers)
+        return cells_around([x[i::wells] for i in range(wells)], *self.extent())
+
     def walkers(self, generator):
         if not self.own_walkers:
-            return None
+            return super().walkers(generator)
         wells, dim = self.centers.shape
         noise = torch.randn(2048, dim, generator=generator, dtype=torch.float64)
         roots = self.width * torch.eye(dim, dtype=torch.float64).repeat(wells, 1, 1)
@@ -186,7 +193,7 @@ def test_the_bars_of_penalized_cover_its_bias():
     exact = np.diag([4 / 3 - 2 / np.pi**2, 4 / 3 - 0.5 / np.pi**2]) + 64 / (9 * np.pi**2) * (1 - np.eye(2))
     matrix = result.matrix(lambda x: x[:, 1] ** 2)
     assert_covers(matrix, exact, 1.5)
-    assert result._eigenvalues_beyond()[0] == pytest.approx(3.25 * np.pi**2, rel=0.1)
+    assert result._spectrum().beyond[0] == pytest.approx(3.25 * np.pi**2, rel=0.1)
 
 
 def test_a_result_that_did_not_converge_warns(oscillator):
@@ -199,7 +206,7 @@ def test_a_result_that_did_not_converge_warns(oscillator):
 
 @pytest.mark.parametrize("own_walkers", [False, True])
 def test_walkers_give_each_well_its_share(own_walkers, monkeypatch):
-    monkeypatch.setattr(walking, "ROUNDS", 12)
+    monkeypatch.setattr(monte_carlo, "POINTS", 12 * monte_carlo.WALKERS)
     result = two_wells(4, own_walkers=own_walkers)
     assert_covers(result.matrix(lambda x: x[:, 1] ** 2 + x[:, 0]), WELL_POSITIONS + np.eye(2) / 2, 0.3)
     x = result.sample(4096, mode=1)

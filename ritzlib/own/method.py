@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ritzlib.numerics.control import Control
 from ritzlib.numerics.tensors import seeded
-from ritzlib.own.judge import judge
+from ritzlib.own.estimate import estimate_eigenvalues
 from ritzlib.own.modes import GivenModes
 from ritzlib.problem import Problem
 from ritzlib.result import Result
@@ -57,28 +57,29 @@ class Method:
         raise NotImplementedError(f"{type(self).__name__} must define train(self, problem, k, generator)")
 
     def solve(self, problem: Problem, k: int, control: Control, start: Result | None = None) -> Result:
-        """Train and judge. Call `ritzlib.solve`, which makes the `control` and keeps a record."""
+        """Train, and estimate the errors. Call `ritzlib.solve`, which makes the `control` and keeps a record."""
         for name, given in (("start", start), ("checkpoint", control.checkpoint), ("callback", control.callback)):
             if given is not None:
                 raise ValueError(f"{name} cannot be used with a Method, whose training loop is your own")
         seed, device = control.generator.initial_seed(), control.generator.device
-        opinion = self._second_opinion(problem, k, control)  # first, since it refuses what cannot be judged
+        reference = self._reference_solve(problem, k, control)  # first, since it may refuse the problem
 
         started = time.perf_counter()
         with seeded(seed, device=device):
             function = self.train(problem, k, control.generator)
         seconds = time.perf_counter() - started
 
-        modes = GivenModes.of(function, k, opinion.modes, device)
-        result = judge(problem.confined(), modes, opinion, self.evaluation_points, self.accepted, seed)
+        modes = GivenModes.of(function, k, reference.modes, device)
+        result = estimate_eigenvalues(problem.confined(), modes, reference, self.evaluation_points, self.accepted, seed)
         result.record["training_seconds"] = seconds
         return result
 
-    def _second_opinion(self, problem: Problem, k: int, control: Control) -> Result:
+    def _reference_solve(self, problem: Problem, k: int, control: Control) -> Result:
+        """The referee's result. It draws from a generator of its own, and leaves the user's untouched."""
         generator = torch.Generator(control.generator.device).manual_seed(control.generator.initial_seed())
-        its_control = Control(generator, control.progress, k=k)
-        opinion = self.referee.solve(problem, k, its_control)
-        if its_control.interrupted:
+        own_control = Control(generator, control.progress, k=k)
+        reference = self.referee.solve(problem, k, own_control)
+        if own_control.interrupted:
             raise KeyboardInterrupt
-        opinion.modes.cpu()
-        return opinion
+        reference.modes.cpu()
+        return reference

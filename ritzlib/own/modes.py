@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ritzlib.numerics.walkers import Walkers
 from ritzlib.problem import Domain
 from ritzlib.result.modes import Modes, WrongNetworkError
 
-PROBES = 16  # points at which a function is tried, and known again
+PROBES = 16  # points at which a function is tested; a file keeps its values there, its `signature`, to recognise it
+AGREEMENT = 1e-3  # of two evaluations of one function, which may compute in float32 and on another machine
 MOST_FUNCTIONS = 1024
 
 
@@ -28,18 +30,22 @@ class GivenModes(Modes):
         self.function: Any = None
         self.placement: dict[str, Any] = {}  # the device and type of the points that the function takes
         self.unused_weights: dict[str, Tensor] = {}  # a file's, while there is no function to put them in
+        self.reference_walkers: Callable[[torch.Generator], Walkers] | None = None  # a file keeps none
 
     @classmethod
-    def of(cls, function: Any, k: int, nearby: Modes, device: torch.device) -> "GivenModes":
-        """For what `train` returned, which should live about where the `nearby` modes do."""
-        extent = np.stack(nearby.extent())
+    def of(cls, function: Any, k: int, reference: Modes, device: torch.device) -> "GivenModes":
+        """For what `train` returned, which should live about where the `reference` modes do."""
+        extent = np.stack(reference.extent())
         if isinstance(function, nn.Module):  # a result is on the CPU, and has one value at each point
             function, device = function.cpu().eval(), torch.device("cpu")
-        placement, values = _try_out(function, _probes(nearby.domain, extent), device)
+        placement, values = _checked_values(function, _probes(reference.domain, extent), device)
         if not k <= values.shape[1] <= MOST_FUNCTIONS:
             raise ValueError(f"train must return from k = {k} to {MOST_FUNCTIONS} functions, got {values.shape[1]}")
-        modes = cls(nearby.domain, values.shape[1], k, extent.tolist())
-        modes.function, modes.placement, modes.signature = function, placement, values
+        modes = cls(reference.domain, values.shape[1], k, extent.tolist())
+        modes.function = function
+        modes.placement = placement
+        modes.signature = values
+        modes.reference_walkers = reference.walkers
         return modes
 
     def functions(self, x: Tensor) -> Tensor:
@@ -50,6 +56,10 @@ class GivenModes(Modes):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.functions(x) @ self.mixing
+
+    def walkers(self, generator: torch.Generator) -> Walkers:
+        """Those of the reference solve, which knows the wells."""
+        return (self.reference_walkers or super().walkers)(generator)
 
     def extent(self) -> tuple[np.ndarray, np.ndarray]:
         lower, upper = np.array(self.config["extent"])
@@ -78,8 +88,8 @@ class GivenModes(Modes):
             modes.function = network(domain.dim) if makes_a_module else network
             modes.load_state_dict(own | weights)
             x = _probes(domain, np.stack(modes.extent()))
-            modes.placement, values = _try_out(modes.eval().function, x, torch.device("cpu"))
-            differs = (values - modes.signature).norm() > 1e-3 * modes.signature.norm()
+            modes.placement, values = _checked_values(modes.eval().function, x, torch.device("cpu"))
+            differs = (values - modes.signature).norm() > AGREEMENT * modes.signature.norm()
         except Exception as error:
             raise WrongNetworkError(f"network does not fit the functions that were trained: {error}") from error
         if differs:
@@ -88,13 +98,13 @@ class GivenModes(Modes):
 
 
 def _probes(domain: Domain, extent: np.ndarray) -> Tensor:
-    """Fixed points (PROBES, d) in the domain."""
+    """Fixed points (PROBES, d) of the domain, from an additive recurrence in the middle half of the extent."""
     t = np.outer(np.arange(1, PROBES + 1), np.log(np.arange(domain.dim) + 2.5)) % 1
     return domain.nearest(torch.from_numpy(extent.mean(0) + (t - 0.5) * np.ptp(extent, axis=0) / 2))
 
 
 @torch.no_grad()
-def _try_out(function: Any, x: Tensor, device: torch.device) -> tuple[dict[str, Any], Tensor]:
+def _checked_values(function: Any, x: Tensor, device: torch.device) -> tuple[dict[str, Any], Tensor]:
     """The device and type in which the function takes points, and its values (n, m) at these."""
     if not callable(function):
         raise TypeError(f"train must return a torch function of the points, got {function!r:.80}")
@@ -108,13 +118,13 @@ def _try_out(function: Any, x: Tensor, device: torch.device) -> tuple[dict[str, 
         raise TypeError(f"train must return a function whose values are a real torch tensor, got {values!r:.80}")
     if values.ndim not in (1, 2) or len(values) != len(x):
         raise ValueError(f"train must return a function from (n, d) to (n, m); {tuple(x.shape)} gave {values.shape}")
-    values = _comparable(values.reshape(len(x), -1).to(x))
-    some = _comparable(function(x[:4].to(**placement, copy=True)).reshape(4, -1).to(x))
-    if (some - values[:4]).norm() > 1e-3 * values.norm():
+    values = _finite_or_zero(values.reshape(len(x), -1).to(x))
+    some = _finite_or_zero(function(x[:4].to(**placement, copy=True)).reshape(4, -1).to(x))
+    if (some - values[:4]).norm() > AGREEMENT * values.norm():
         raise ValueError("train must return a function of each point alone, without batch statistics or dropout")
     return placement, values
 
 
-def _comparable(values: Tensor) -> Tensor:
+def _finite_or_zero(values: Tensor) -> Tensor:
     """Zero for what is not finite: a probe may lie on a wall, and functions that were flagged must load too."""
     return torch.where(values.isfinite(), values, 0)

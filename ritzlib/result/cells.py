@@ -1,4 +1,4 @@
-"""Boxes in a chart's coordinates t that tile the place where the modes live, in up to three dimensions."""
+"""The cells of a cubature in up to three dimensions: boxes in coordinates t, which a *chart* maps to points x."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,7 +10,8 @@ from ritzlib.problem import Ball, Domain, Polygon
 
 Chart = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # t (n, d) to points (n, d) and |det ∂x/∂t| (n,)
 
-DEVIATIONS = 8  # of a well, that one cell's rule can span and still see all of it
+WIDEST = 8  # standard deviations of a well: the widest cell on it whose rule still resolves it
+GRADING = 4  # how much wider a cell may be for each unit of its distance from a well
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,19 @@ class Cells:
         above = replace(self, lower=np.where(cut, middle, self.lower))
         return below + above
 
+    def at_least(self, count: float) -> "Cells":
+        """The cells, all halved across their longest axis until there are this many."""
+        cells = self
+        while len(cells) < count:
+            cells = cells.halved(cells.widths.argmax(1))
+        return cells
+
+    def points(self, s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The images x (c · n, d) in each cell of points s (n, d) or (c, n, d) of the unit cube, and |det ∂x/∂s|."""
+        t = self.lower[:, None] + self.widths[:, None] * s
+        x, jacobian = self.chart(t.reshape(-1, t.shape[2]))
+        return x, jacobian * self.widths.prod(1).repeat(t.shape[1])
+
 
 def grid_cells(chart: Chart, breaks: list) -> Cells:
     """All products of the intervals between each axis's `breaks`."""
@@ -66,17 +80,17 @@ def box_cells(lower: np.ndarray, upper: np.ndarray) -> Cells:
     return grid_cells(partial(affine, lower, np.diag(upper - lower)), [[0, 1]] * len(lower))
 
 
-def cells_around(lobes: list[np.ndarray], lower: np.ndarray, upper: np.ndarray) -> Cells:
-    """Cells of a box that are small at these clouds of points (n, d), and grow with the distance from them."""
-    scaled = [(lobe - lower) / (upper - lower) for lobe in lobes]
+def cells_around(wells: list[np.ndarray], lower: np.ndarray, upper: np.ndarray) -> Cells:
+    """Cells of a box that are small at the `wells`, each given by points (n, d), and grow with the distance."""
+    scaled = [(x - lower) / (upper - lower) for x in wells]
     means = np.array([t.mean(0) for t in scaled])
-    deviations = np.array([t.std(0) for t in scaled]).clip(1e-9)
+    deviations = np.array([t.std(0) for t in scaled]).clip(1e-9)  # the points may be copies of one
     cells = box_cells(lower, upper)
     while True:
-        offsets = (cells.lower + cells.upper)[:, None] / 2 - means
+        offsets = (cells.lower + cells.upper)[:, None] / 2 - means  # (cells, wells, d)
         gaps = abs(offsets) - cells.widths[:, None] / 2
         distances = (gaps / deviations).max(2, keepdims=True).clip(0)
-        excess = (cells.widths[:, None] / deviations / (DEVIATIONS + 4 * distances)).max(1)
+        excess = (cells.widths[:, None] / deviations / (WIDEST + GRADING * distances)).max(1)
         too_wide = excess.max(1) > 1
         if not too_wide.any():
             return cells

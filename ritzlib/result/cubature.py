@@ -1,13 +1,12 @@
-"""Adaptive Gauss rules for the modes' integrals, in up to three dimensions.
+"""Integrals and samples in up to three dimensions, by an adaptive Gauss rule on the cells that the modes offer.
 
-Each cell has a product rule, and probes just inside its faces. Its error along an axis is how far the polynomial
-through the nodes misses the probes. That is far too much for a smooth integrand and about right for a jump, even for
-one between the last node and the face, which no comparison of two Gauss rules can see.
+Each cell has a product Gauss rule, and *probes*: further points just inside its faces. Its error along an axis is the
+difference between the integrand at the probes and the polynomial through the nodes. That is far too much for a smooth
+integrand and about right for a jump, even one between the last node and the face, which no two Gauss rules can see.
 """
 
 from dataclasses import dataclass
 from functools import cache, reduce
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,36 +14,41 @@ import torch
 from numpy.polynomial import legendre
 
 from ritzlib.problem.coefficient import Coefficient
-from ritzlib.result.cells import Cells, cells_around
-from ritzlib.result.density import Density, Integrals, Moments, NoMassError, values_at
-from ritzlib.result.lobes import lobes_of
-from ritzlib.result.walking import wrapped
+from ritzlib.result.cells import Cells
+from ritzlib.result.density import TINY, Density, Integrals, Moments, NoMassError, Rule, values_at
+from ritzlib.result.doubts import Doubt
+from ritzlib.result.modes import POINTS_AT_ONCE
 
+# By dimension. These sizes keep an integral to a few seconds.
 NODES = {1: 16, 2: 16, 3: 12}  # on each axis of a cell
 FIRST_CELLS = {1: 256, 2: 64, 3: 8}  # at least; they decide how narrow a feature of f is seen
 MOST_CELLS = {1: 4096, 2: 2048, 3: 256}  # that refinement may add
-FAST_GRIDS = 4  # times as many, where the modes have `on_grids`
-PROBE = 1e-9  # its distance from the face, relative to the cell
-THINNEST = 2.0**-40  # in the chart's coordinates, which are of order one
-NUMBERS_AT_ONCE = 2**19
-LOOSEST_NORM = 0.1  # modes whose ∫ρu² is farther from one were not found whole
+ON_GRIDS_GAIN = 4  # times as many, where the cells have `on_grids`
+
+PROBE_DEPTH = 1e-9  # its distance from the face, relative to the cell
+THINNEST = 2.0**-40  # a cell's least width; chart coordinates are of order one, and the nodes must stay distinct
+MARKED = 1 / 8  # a round halves the cells whose error is above this share of the largest
+PROPOSAL_TOL = 1e-3  # for cells that only propose random points
+RULE_TOL = 1e-5  # of the mass, for a rule that serves other integrands
+UNIFORM_SHARE = 1 / 8  # of the proposals in a cell, since a node may lie on a zero of the modes
+MOST_STEPS, UNMOVED = 32, 2e-3  # Metropolis chains stop once only this share is still at its first proposal
+LOOSEST = 0.1  # a relative error of ∫ρu² or of ∫ρ|f|u² above which an integral is doubted
 LARGEST_LOG_NORM = 300  # beyond this the modes were normalised for a shifted energy, and their norm tells nothing
-LOOSEST_ERROR = 0.1  # relative to ∫ρ|f|u²
+ZERO = Coefficient("f", 0.0)  # to adapt the cells to the density alone
 
 
-class Sums(NamedTuple):
-    """For each of c cells: its `Moments` over exp(log_scale); the mean of f; ∫ρ|f|Σu²; the largest errors (c, d)
-    along each axis in the mass and in the matrix of f − mean; and the mass at each of its nodes."""
+class CellSums(NamedTuple):
+    """What the rule finds in each of c cells. Integrals are divided by exp(log_scale), so that none underflows."""
 
-    log_scale: np.ndarray
-    mass: np.ndarray
-    f: np.ndarray
-    squares: np.ndarray
-    mean: np.ndarray
-    size: np.ndarray
-    mass_error: np.ndarray
-    f_error: np.ndarray
-    node_masses: np.ndarray
+    log_scale: np.ndarray  # (c,)
+    mass: np.ndarray  # (c, k, k), ∫ρ u_i u_j
+    f: np.ndarray  # (c, k, k), ∫ρ u_i f u_j
+    squares: np.ndarray  # (c, k), ∫ρ f² u_j²
+    mean: np.ndarray  # (c,), of f under the density p
+    absolute: np.ndarray  # (c,), ∫p|f|
+    mass_error: np.ndarray  # (c, d), the largest in `mass` along each axis
+    f_error: np.ndarray  # (c, d), the same for f − mean
+    node_masses: np.ndarray  # (c, n), each node's term of ∫p
 
 
 @dataclass
@@ -52,7 +56,7 @@ class Cubature:
     """The `cells`, with their `sums`."""
 
     cells: Cells
-    sums: Sums
+    sums: CellSums
 
     @property
     def log_norm(self) -> float:
@@ -70,178 +74,207 @@ class Cubature:
 
     @property
     def factors(self) -> np.ndarray:
-        """What makes each cell's sums relative to that norm."""
-        return _relative(self.sums.log_scale, self.log_norm)
+        """What each cell's sums must be multiplied by (c,), for modes with ∫ρu² = 1."""
+        return _ratio(self.sums.log_scale, self.log_norm)
 
     @property
-    def doubts(self) -> list[str]:
-        if self.missing_mass <= LOOSEST_NORM:
+    def doubts(self) -> list[Doubt]:
+        if self.missing_mass <= LOOSEST:
             return []
-        return [f"∫ρu² came out as {np.exp(self.log_norm):.3g}, not 1: a part of the modes was missed, or ρ is another"]
+        message = (
+            f"∫ρu² came out as {np.exp(self.log_norm):.3g}, not 1: a part of the modes was missed, or ρ is another"
+        )
+        return [Doubt("not normalised", message)]
 
     def moments(self) -> Moments:
         factors = self.factors
         return Moments(*(np.tensordot(factors, part, 1) for part in (self.sums.mass, self.sums.f, self.sums.squares)))
 
     def errors(self) -> tuple[np.ndarray, float]:
-        """Each cell's error (c, d) along each axis, relative to the spread of f; and that spread."""
+        """Each cell's error (c, d) along each axis, relative to the standard deviation of f; and that deviation.
+
+        An error in a cell's mass counts as much as f there differs from its mean, so a constant in f adds nothing.
+        """
         moments, sums = self.moments(), self.sums
         mean, square = moments.f.diagonal().mean(), moments.squares.mean()
-        spread = np.sqrt(max(square - mean**2, 1e-14 * square, 1e-300))
-        levers = 1 + abs(sums.mean - mean) / spread
-        return self.factors[:, None] * (sums.f_error / spread + levers[:, None] * sums.mass_error), spread
+        deviation = np.sqrt(max(square - mean**2, 1e-14 * square, TINY))  # the difference is known only to rounding
+        sensitivities = 1 + abs(sums.mean - mean) / deviation
+        errors = sums.f_error / deviation + sensitivities[:, None] * sums.mass_error
+        return self.factors[:, None] * errors, deviation
 
-    def nodes(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """At least `count` Gauss nodes (n, d), in halves of the cells if need be, and their weights (n,)."""
-        cells, dim = self.cells, self.cells.widths.shape[1]
-        t, weights = (part[1:-1] for part in _axis_rule(NODES[dim])[:2])  # without the probes
-        grid, weights = np.array(list(product(t, repeat=dim))), np.prod(list(product(weights, repeat=dim)), 1)
-        while len(cells) * len(grid) < count:
-            cells = cells.halved(cells.widths.argmax(1))
-        x, jacobian = cells.chart((cells.lower[:, None] + cells.widths[:, None] * grid).reshape(-1, dim))
-        return x, jacobian * np.outer(cells.widths.prod(1), weights).ravel()
+    def propose(self, uniform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Points (n, d) from a piecewise constant approximation g of the density, and log g (n,) there.
 
-    def draw(self, uniform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Points (n, d) that nearly follow the density, and the logarithm (n,) of the density that they do follow.
-
-        `uniform` (n, 1 + d) chooses a node, and a point in the box that the node's weight stands for.
+        `uniform` (n, 1 + d) chooses a node by its mass, and a point in the box that the node's weight stands for.
         """
         dim = uniform.shape[1] - 1
+        volumes, lengths = _cell_rules(dim)[0], _axis_rule(dim).weights
         masses = self.factors[:, None] * self.sums.node_masses
-        volumes = _rules(dim)[0]
-        shares = (masses + masses.sum(1, keepdims=True) * volumes / 8).ravel()  # a node may lie on a mode's zero
+        shares = (masses + UNIFORM_SHARE * masses.sum(1, keepdims=True) * volumes).ravel()
         cumulative = shares.cumsum()
         chosen = np.searchsorted(cumulative, uniform[:, 0] * cumulative[-1], side="right").clip(max=len(shares) - 1)
         cell, node = np.divmod(chosen, len(volumes))
-        weights = _axis_rule(NODES[dim])[1]
-        index = np.stack(np.unravel_index(node, [len(weights)] * dim), 1)
-        cells = self.cells[cell]
-        within = weights.cumsum()[index] - uniform[:, 1:] * weights[index]
-        x, jacobian = cells.chart(cells.lower + cells.widths * within)
-        return x, np.log(shares[chosen] / cumulative[-1] / (volumes[node] * cells.widths.prod(1) * jacobian))
+        index = np.stack(np.unravel_index(node, [len(lengths)] * dim), 1)
+        within_cell = lengths.cumsum()[index] - uniform[:, 1:] * lengths[index]
+        x, jacobian = self.cells[cell].points(within_cell[:, None])
+        return x, np.log(shares[chosen] / cumulative[-1] / (volumes[node] * jacobian))
 
 
 def integrate(density: Density, f: Coefficient, tol: float) -> Integrals:
-    """The integrals of f, to within `tol` of its spread if the budget allows."""
-    cubature = adapt(density, f, tol)
-    errors, spread = cubature.errors()
-    error, doubts = errors.sum() * spread, cubature.doubts
-    size = cubature.factors @ cubature.sums.size / len(density.columns)
-    if 0 < LOOSEST_ERROR * size < error:
-        doubts.append(f"the integral did not settle: {f.name} is too rough, or too singular to have one")
+    """The integrals of f, to within `tol` of its standard deviation if `MOST_CELLS` allows."""
+    cubature = _adapted(density, f, tol)
+    errors, deviation = cubature.errors()
+    error, doubts = errors.sum() * deviation, cubature.doubts
+    mean_absolute = cubature.factors @ cubature.sums.absolute / len(density.columns)
+    if 0 < LOOSEST * mean_absolute < error:
+        doubts.append(
+            Doubt("too rough", f"the integral did not settle: {f.name} is too rough, or too singular to have one")
+        )
     return Integrals(cubature.moments(), error, doubts)
 
 
-def adapt(density: Density, f: Coefficient, tol: float) -> Cubature:
+def sample(density: Density, n: int, seed: int) -> tuple[np.ndarray, list[Doubt]]:
+    """n independent points from the density: the ends of n Metropolis chains whose proposals come from the cells."""
+    cubature, rng = _adapted(density, ZERO, PROPOSAL_TOL), np.random.default_rng(seed)
+    x = np.zeros((n, density.dim))
+    log_ratio = np.full(n, -np.inf)  # of p/g at x
+    moves = np.zeros(n)
+    for _ in range(MOST_STEPS):
+        proposed, log_g = cubature.propose(rng.random((n, 1 + density.dim)))
+        log_ratio_there = density.at(proposed)[0] - log_g
+        accepted = log_ratio_there + rng.exponential(size=n) > log_ratio
+        x[accepted], log_ratio[accepted] = proposed[accepted], log_ratio_there[accepted]
+        moves += accepted
+        if moves.all() and np.mean(moves == 1) < UNMOVED:
+            break
+    if not moves.all():
+        raise NoMassError
+    return x, cubature.doubts
+
+
+def random_rule(density: Density, n: int) -> Rule:
+    """n quasi-random points that nearly follow the density. Some may lie outside the domain."""
+    cubature = _adapted(density, ZERO, PROPOSAL_TOL)
+    sobol = torch.quasirandom.SobolEngine(1 + density.dim, scramble=True, seed=0)
+    x, log_g = cubature.propose(sobol.draw(n, dtype=torch.float64).numpy())
+    return Rule(x, -log_g - np.log(n), cubature.doubts)
+
+
+def gauss_rule(density: Density, n: int) -> Rule:
+    """The Gauss nodes in the domain, of cells that resolve the density and have at least n nodes in all."""
+    cubature, weights = _adapted(density, ZERO, RULE_TOL), _cell_rules(density.dim)[0]
+    is_node = weights > 0
+    cells = cubature.cells.at_least(n / is_node.sum())
+    x, jacobian = cells.points(_cell_grid(density.dim)[is_node])
+    weights = jacobian * np.tile(weights[is_node], len(cells))
+    inside = density.modes.domain.contains(x)
+    return Rule(x[inside], np.log(weights[inside]), cubature.doubts)
+
+
+def _adapted(density: Density, f: Coefficient, tol: float) -> Cubature:
     """Halve the worst cells until the error is below `tol`, and then the widest ones while mass is missing."""
-    cells = _first_cells(density)
+    cells = density.modes.cells().at_least(FIRST_CELLS[density.dim])
     cubature = Cubature(cells, _sums(density, f, cells))
-    budget = MOST_CELLS[density.dim] * (FAST_GRIDS if cells.on_grids else 1)
+    budget = MOST_CELLS[density.dim] * (ON_GRIDS_GAIN if cells.on_grids else 1)
     while budget > 0:
         scores = cubature.errors()[0] * (cubature.cells.widths > THINNEST)
         if scores.sum() <= tol:
-            if cubature.missing_mass <= min(100 * tol, LOOSEST_NORM):
+            if cubature.missing_mass <= min(100 * tol, LOOSEST):  # the solver's own norm is not exact either
                 break
-            scores = cubature.cells.widths**4
+            scores = cubature.cells.widths**4  # 2⁴ > 1/MARKED, so only the widest are marked
         worst = scores.max(1)
-        chosen = np.argsort(-worst, kind="stable")[: min((worst > worst.max() / 8).sum(), budget // 2)]
-        cubature = _refined(cubature, density, f, chosen, scores[chosen].argmax(1))
-        budget -= 2 * len(chosen)
+        count = min((worst > MARKED * worst.max()).sum(), budget // 2)
+        marked = np.argsort(-worst, kind="stable")[:count]
+        cubature = _refined(cubature, density, f, marked, scores[marked].argmax(1))
+        budget -= 2 * count
     if cubature.log_norm == -np.inf:
         raise NoMassError
     return cubature
 
 
-def _first_cells(density: Density) -> Cells:
-    """The modes' own cells or, if they have walkers, cells around those."""
-    modes = density.modes
-    walkers = modes.walkers(torch.Generator().manual_seed(0))
-    if walkers is None:
-        cells = modes.cells()
-    else:
-        lower, upper = modes.extent()
-        margin = np.where(walkers.mixture.periods.numpy() > 0, np.inf, upper - lower)  # the tails reach beyond walkers
-        least, most = modes.domain.bounds()
-        lobes = [lobe.numpy() for lobe in lobes_of(torch.from_numpy(wrapped(walkers, walkers.x, modes.domain)))]
-        cells = cells_around(lobes, np.maximum(least, lower - margin), np.minimum(most, upper + margin))
-    while len(cells) < FIRST_CELLS[density.dim]:
-        cells = cells.halved(cells.widths.argmax(1))
-    return cells
-
-
-def _relative(log_part: np.ndarray, log_whole: np.ndarray | float) -> np.ndarray:
-    """part/whole from their logarithms. A whole without mass has parts of zero."""
-    return np.exp(log_part - np.where(np.isneginf(log_whole), 0, log_whole))
-
-
-def _refined(old: Cubature, density: Density, f: Coefficient, chosen: np.ndarray, axes: np.ndarray) -> Cubature:
-    halves = old.cells[chosen].halved(axes)
-    kept = np.delete(np.arange(len(old.cells)), chosen)
+def _refined(old: Cubature, density: Density, f: Coefficient, marked: np.ndarray, axes: np.ndarray) -> Cubature:
+    halves = old.cells[marked].halved(axes)
+    kept = np.delete(np.arange(len(old.cells)), marked)
     sums = (np.concatenate([before[kept], new]) for before, new in zip(old.sums, _sums(density, f, halves)))
-    return Cubature(old.cells[kept] + halves, Sums(*sums))
+    return Cubature(old.cells[kept] + halves, CellSums(*sums))
 
 
-def _sums(density: Density, f: Coefficient, cells: Cells) -> Sums:
-    step = max(1, NUMBERS_AT_ONCE // (_rules(density.dim).size * density.count))
-    step = max(step, 4096 // _rules(density.dim).shape[1])  # fewer points would starve the network
+def _sums(density: Density, f: Coefficient, cells: Cells) -> CellSums:
+    step = 1 + POINTS_AT_ONCE // len(_cell_grid(density.dim))
     blocks = [_block_sums(density, f, cells[start : start + step]) for start in range(0, len(cells), step)]
-    return Sums(*map(np.concatenate, zip(*blocks)))
+    return CellSums(*map(np.concatenate, zip(*blocks)))
 
 
-def _block_sums(density: Density, f: Coefficient, cells: Cells) -> Sums:
-    rules = _rules(density.dim)
-    x, log_p, v = _at_nodes(density, cells)
+def _block_sums(density: Density, f: Coefficient, cells: Cells) -> CellSums:
+    rules = _cell_rules(density.dim)
+    x, log_p, v = _density_in(cells, density)
     log_scale = log_p.max(1)
-    p = _relative(log_p, log_scale[:, None])
-    values = values_at(f, x, p.ravel() > 0, np.tile(rules[0] > 0, len(cells))).reshape(p.shape)
+    p = _ratio(log_p, log_scale[:, None])
+    is_node = np.tile(rules[0] > 0, len(cells))
+    values = values_at(f, x, needed=p.ravel() > 0, checked=is_node).reshape(p.shape)
 
     node_masses = rules[0] * p
-    mean = (node_masses * values).sum(1) / (node_masses.sum(1) + 1e-300)
+    mean = (node_masses * values).sum(1) / (node_masses.sum(1) + TINY)
     mass, mass_error = _matrices(v, p, rules)
     centred, f_error = _matrices(v, p * (values - mean[:, None]), rules)
+    matrix = centred + mean[:, None, None] * mass
     squares = ((node_masses * values**2)[:, None] @ v**2)[:, 0]
-    size = (node_masses * abs(values)).sum(1)
-    whole = centred + mean[:, None, None] * mass
-    return Sums(log_scale, mass, whole, squares, mean, size, mass_error, f_error, node_masses)
+    absolute = (node_masses * abs(values)).sum(1)
+    return CellSums(log_scale, mass, matrix, squares, mean, absolute, mass_error, f_error, node_masses)
 
 
-def _at_nodes(density: Density, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The nodes and probes (c · n, d), and `Density.at` there, (c, n) and (c, n, k), times the cells' volumes."""
-    dim, nodes = density.dim, _axis_rule(NODES[density.dim])[0]
-    grid = np.stack(np.meshgrid(*[nodes] * dim, indexing="ij"), -1).reshape(-1, dim)
-    x, jacobian = cells.chart((cells.lower[:, None] + cells.widths[:, None] * grid).reshape(-1, dim))
+def _density_in(cells: Cells, density: Density) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The nodes and probes (c · n, d); log(p · Jacobian) (c, n) there; and the vectors v (c, n, k) of `Density.at`."""
+    x, jacobian = cells.points(_cell_grid(density.dim))
     u = None
     if cells.on_grids:
-        lines = cells.lower[..., None] + cells.widths[..., None] * nodes
+        lines = cells.lower[..., None] + cells.widths[..., None] * _axis_rule(density.dim).points
         u = cells.on_grids(lines, density.count).reshape(len(x), -1)
     log_p, v = density.at(x, u)
     with np.errstate(divide="ignore"):
-        log_p = (log_p + np.log(jacobian)).reshape(len(cells), -1) + np.log(cells.widths).sum(1, keepdims=True)
+        log_p = (log_p + np.log(jacobian)).reshape(len(cells), -1)
     return x, log_p, v.reshape(*log_p.shape, -1)
 
 
 def _matrices(v: np.ndarray, g: np.ndarray, rules: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """∫ g v_i v_j (c, k, k), and its largest error (c, d) along each axis."""
+    """∫ g v_i v_j (c, k, k), and its largest error (c, d) along each axis, as the mean over the two faces."""
     rows = np.ascontiguousarray((v * g[..., None]).swapaxes(1, 2))
-    value, *misses = ((rows * rule) @ v for rule in rules)
-    largest = np.stack([abs(miss).max((1, 2)) for miss in misses], 1)
-    return value, largest.reshape(len(v), -1, 2).mean(2)
+    integral, *differences = ((rows * rule) @ v for rule in rules)
+    by_face = np.stack([abs(difference).max((1, 2)) for difference in differences], 1)
+    return integral, by_face.reshape(len(v), -1, 2).mean(2)
+
+
+def _ratio(log_part: np.ndarray, log_whole: np.ndarray | float) -> np.ndarray:
+    """part/whole from their logarithms, with 0/0 = 0."""
+    return np.exp(log_part - np.where(np.isneginf(log_whole), 0, log_whole))
+
+
+class AxisRule(NamedTuple):
+    points: np.ndarray  # in [0, 1]: a probe, the Gauss nodes, and a probe
+    weights: np.ndarray  # zero at the probes
+    differences: np.ndarray  # two rows of weights: a probe's value minus that of the polynomial through the nodes
 
 
 @cache
-def _axis_rule(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Points in [0, 1], a probe at either end; their weights; and two rows that give the misses at the probes."""
-    nodes, weights = legendre.leggauss(count)
-    probes = np.array([-1, 1]) * (1 - 2 * PROBE)
-    extrapolation = legendre.legvander(probes, count - 1) @ np.linalg.inv(legendre.legvander(nodes, count - 1))
-    misses = np.c_[[1, 0], -extrapolation, [0, 1]]
-    return (1 + np.r_[probes[0], nodes, probes[1]]) / 2, np.r_[0, weights / 2, 0], misses
+def _axis_rule(dim: int) -> AxisRule:
+    nodes, weights = legendre.leggauss(NODES[dim])
+    probes, degree = np.array([-1, 1]) * (1 - 2 * PROBE_DEPTH), len(nodes) - 1
+    extrapolation = legendre.legvander(probes, degree) @ np.linalg.inv(legendre.legvander(nodes, degree))
+    points = (1 + np.r_[probes[0], nodes, probes[1]]) / 2
+    return AxisRule(points, np.r_[0, weights / 2, 0], np.c_[[1, 0], -extrapolation, [0, 1]])
 
 
 @cache
-def _rules(dim: int) -> np.ndarray:
-    """Weights (1 + 2d, n) on the product grid: the rule, and then the miss at each face."""
-    _, weights, misses = _axis_rule(NODES[dim])
+def _cell_grid(dim: int) -> np.ndarray:
+    """The product (n, d) of the axes' points, in the unit cube."""
+    return np.stack(np.meshgrid(*[_axis_rule(dim).points] * dim, indexing="ij"), -1).reshape(-1, dim)
+
+
+@cache
+def _cell_rules(dim: int) -> np.ndarray:
+    """Weights (1 + 2d, n) on that grid: the Gauss rule, and then the integral of the difference on each face."""
+    _, weights, differences = _axis_rule(dim)
     factors = [[weights] * dim]
-    factors += [[miss if i == axis else weights for i in range(dim)] for axis in range(dim) for miss in misses]
+    for axis in range(dim):
+        factors += [[difference if i == axis else weights for i in range(dim)] for difference in differences]
     return np.stack([reduce(np.multiply.outer, row).ravel() for row in factors])

@@ -20,6 +20,11 @@ class Doubt(str):
         doubt.cause = cause
         return doubt
 
+    @classmethod
+    def of(cls, message: str) -> Self:
+        """The same doubt, or for a plain string one whose cause is "unnamed"."""
+        return cls(getattr(message, "cause", "unnamed"), message)
+
     def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
         return self.cause, str(self)
 

@@ -15,6 +15,8 @@ import torch
 from ritzlib.numerics.files import replacing
 from ritzlib.problem import Ball, Box, Domain, Particles, Polygon, Space
 from ritzlib.problem.region import MissingWallsError, StoredRegion
+from ritzlib.result import legacy
+from ritzlib.result.doubts import Doubt
 from ritzlib.result.modes import Modes, WrongNetworkError
 
 FORMAT_VERSION = 3
@@ -40,6 +42,7 @@ def write(path: Path, fields: dict[str, Any]) -> None:
         "domain": modes.domain.stored(),
         "modes": [type(modes).__name__, modes.config],
         **{name: fields[name] for name in ("doubts", "notes", "record")},
+        "causes": [Doubt.of(doubt).cause for doubt in fields["doubts"]],
     }
     weights = {name: tensor.cpu().numpy() for name, tensor in modes.weights().items()}
     groups = {"details": fields["details"], "history": fields["history"], "weights": weights}
@@ -59,6 +62,8 @@ def read(path: Path, network: Callable | None, domain: Domain | None = None) -> 
         weights = {name: torch.from_numpy(array) for name, array in _group(archive, "weights").items()}
         _check_remarks(**fields)
         _check_numbers(weights=weights, **fields)
+        causes = header.get("causes") or map(legacy.cause_of, fields["doubts"])
+        fields["doubts"] = [Doubt(str(cause), doubt) for cause, doubt in zip(causes, fields["doubts"], strict=True)]
         (name, arguments), (kind, config) = header["domain"], header["modes"]
         stored = DOMAINS[name](**arguments)
         if domain is not None and not stored.matches(domain):

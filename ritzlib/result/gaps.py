@@ -6,36 +6,39 @@ import numpy as np
 import torch
 
 from ritzlib.numerics.forms import rayleigh_ritz
-from ritzlib.problem import Problem
 from ritzlib.result.density import Density
-from ritzlib.result.points import cloud
+from ritzlib.result.integration import weighted_points
 
 POINTS = 2**14
-WAVES_PER_VALUE = 3
-DEVIATIONS = 6  # of the ground state along an axis, that the longest half wave spans
+WAVES_PER_VALUE = 3  # Ritz values are poor unless the space is a few times as large as their number
+HALF_WAVE = 6  # the longest, in standard deviations of the ground state along an axis
+DEPENDENT = 1e-6  # combinations of waves with a smaller squared norm are mostly sampling noise
 
 
-def eigenvalues_beyond(problem: Problem, ground: Density, known: np.ndarray) -> np.ndarray:
+def eigenvalues_beyond(ground: Density, known: np.ndarray) -> np.ndarray:
     """Estimates of the eigenvalues that follow the `known` ones, from the density ρu₁² of the `ground` state.
 
     With u = h u₁, λ − λ₁ is the quotient ∫ u₁² ∇h·A∇h / ∫ρ u₁² h², whatever the potential and the walls are. Its Ritz
-    values for some long waves h give the spacings.
+    values for the long waves h = cos ω·x and sin ω·x give the spacings.
     """
-    x, weights, _ = cloud(ground, POINTS)
+    problem = ground.problem
+    x, weights, _ = weighted_points(ground, POINTS)
     weights = weights.mean(1)
-    x, diffusion = x - weights @ x, problem.per_density(torch.from_numpy(x), checked=False)[1]
+    diffusion = problem.per_density(torch.from_numpy(x), checked=False)[1]
     diffusion = np.where(np.isfinite(diffusion), diffusion, 0)  # A/ρ is unknown where ρ underflows
-    lowest = np.pi / (DEVIATIONS * np.sqrt(weights @ x**2))
-    periodic = np.flatnonzero(problem.periodic[::2])
-    lowest[periodic] = np.pi / problem.domain.half_widths[periodic]
+    x = x - weights @ x
 
+    wavelengths = np.where(problem.periods > 0, problem.periods, 2 * HALF_WAVE * np.sqrt(weights @ x**2))
+    fundamental = 2 * np.pi / wavelengths
     count = WAVES_PER_VALUE * (len(known) + 2) + ground.dim
-    omega = lowest * _shortest_vectors(problem.matrix.diagonal() * lowest**2, count)
+    omega = fundamental * _shortest_vectors(problem.matrix.diagonal() * fundamental**2, count)
     angles = x @ omega.T
-    h, slopes = np.c_[np.cos(angles), np.sin(angles)], np.c_[-np.sin(angles), np.cos(angles)]
-    K = np.tile(omega @ problem.matrix @ omega.T, (2, 2)) * ((slopes.T * (weights * diffusion)) @ slopes)
+    h = np.c_[np.cos(angles), np.sin(angles)]
+    derivatives = np.c_[-np.sin(angles), np.cos(angles)]
+
+    K = np.tile(omega @ problem.matrix @ omega.T, (2, 2)) * ((derivatives.T * (weights * diffusion)) @ derivatives)
     M = (h.T * weights) @ h
-    values = rayleigh_ritz(torch.from_numpy(K), torch.from_numpy(M), cut=1e-6)[0].numpy()
+    values = rayleigh_ritz(torch.from_numpy(K), torch.from_numpy(M), DEPENDENT)[0].numpy()
     spacings = np.diff(values[len(known) - 1 :])[: len(known) + 2 * ground.dim]
     return known[-1] + spacings.cumsum()
 

@@ -1,6 +1,7 @@
-"""Reads the records of releases 0.1.0 and 0.2.0, by describing a problem or a measurement as they did.
+"""Reads what releases 0.1.0 and 0.2.0 stored in another way than today's. Nothing here is written.
 
-They knew a coefficient by its values at eight points, and in some files by a mean over many. Nothing here is written.
+They knew a coefficient by its values at eight points, and in some files by a mean over many. They kept some facts only
+in the words of a doubt or a note.
 """
 
 import ast
@@ -21,6 +22,17 @@ OF_LANGEVIN = ("kT", "kT exp(−energy/kT)", "the weight exp(−energy/kT)")
 OF_THE_PROBLEM = ("domain", "boundary", "diffusion matrix", "potential", "diffusion", "density", *OF_LANGEVIN)
 SCAN_POINTS = 2**14
 AGREEMENT = 1e-4  # a coefficient may be computed in float32, or on another machine
+
+
+def cause_of(message: str) -> str:
+    """The cause of a doubt that was stored without one."""
+    return "interrupted" if message.startswith("training was interrupted") else "unnamed"
+
+
+def next_error(eigenvalues: np.ndarray, spare_eigenvalues: np.ndarray, notes: list[str]) -> float:
+    """A bar for the first spare eigenvalue, which reaches the last wanted one if a note says that the two overlap."""
+    overlaps = any("cuts a cluster" in note for note in notes)
+    return float(spare_eigenvalues[0] - eigenvalues[-1]) if overlaps else 0.0
 
 
 def problem_differences(problem: Problem, record: dict[str, Any]) -> list[str]:

@@ -1,6 +1,6 @@
 """Matrix elements F_ij = ∫ρ u_i f u_j, with bars for the integration and for the modes' own errors.
 
-A mode is turned from the true one by an angle α_j toward the modes beyond k, and by θ_jl toward the computed mode l:
+Mode j is rotated from the true one by an angle α_j toward the modes beyond k, and by θ_jl toward the computed mode l:
 
     α_j  = √((ε_j − b_j) / G_j) + 2 b_j / G_j
     θ_jl = (ε_j + ε_l) / |λ_j − λ_l| + √(min(τ_j, τ_l) / |λ_j − λ_l|),  or zero within a cluster
@@ -21,11 +21,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ritzlib.problem.coefficient import Coefficient
-from ritzlib.result import points
+from ritzlib.result import integration
 from ritzlib.result.density import Density
+from ritzlib.result.doubts import Doubt
 
 TIGHTEST_TOL, LOOSEST_TOL = 1e-8, 1e-4  # of the integration, which aims at a tenth of the modes' own error
-ARITHMETIC = 1e-14
+ARITHMETIC = 1e-14  # the relative rounding of the sums
 
 
 class _Pair(NamedTuple):
@@ -62,17 +63,21 @@ class Matrix(_Pair):
 
 @dataclass(frozen=True)
 class Spectrum:
-    """The k `eigenvalues` with their `errors` and the parts `bias` and `training` of those, and the values `beyond`.
+    """What the angles need of a result."""
 
-    `clusters` groups the indices of all these values, the ones beyond k included.
-    """
+    eigenvalues: np.ndarray  # (k,)
+    errors: np.ndarray  # (k,), ε
+    bias: np.ndarray  # (k,), b
+    training: np.ndarray  # (k,), τ
+    beyond: np.ndarray  # the eigenvalues that follow the k
+    next_error: float  # the bar of the first of those, or zero if it is unknown
 
-    eigenvalues: np.ndarray
-    errors: np.ndarray
-    bias: np.ndarray
-    training: np.ndarray
-    beyond: np.ndarray
-    clusters: list[list[int]]
+    @property
+    def clusters(self) -> list[list[int]]:
+        """The indices of all the values, grouped where their bars overlap. Those beyond k get the last bar."""
+        errors_beyond = np.full(len(self.beyond), self.errors[-1])
+        errors_beyond[:1] = max(self.errors[-1], self.next_error)
+        return overlapping(np.r_[self.eigenvalues, self.beyond], np.r_[self.errors, errors_beyond])
 
     @property
     def labels(self) -> np.ndarray:
@@ -85,21 +90,21 @@ class Spectrum:
         return self.clusters[-1][0] >= len(self.eigenvalues)
 
     def outward_angles(self) -> np.ndarray:
-        """α (k,). Where no value beyond k gives the gap, the last eigenvalue bounds it from below."""
+        """α (k,), at most 1. Where no value beyond k gives the gap, the last eigenvalue bounds it from below."""
         k, labels = len(self.eigenvalues), self.labels
         above = np.where(labels[k:] > labels[:k, None], self.beyond, np.inf).min(1, initial=np.inf)
         gaps = np.where(above < np.inf, above, self.eigenvalues[-1]) - self.eigenvalues
         with np.errstate(all="ignore"):
-            return _at_most_one(np.sqrt((self.errors - self.bias) / gaps) + 2 * self.bias / gaps)
+            return np.fmin(np.sqrt((self.errors - self.bias) / gaps) + 2 * self.bias / gaps, 1)
 
     def mixing_angles(self) -> np.ndarray:
-        """θ (k, k)."""
+        """θ (k, k), at most 1."""
         labels = self.labels[: len(self.eigenvalues)]
         gaps = abs(self.eigenvalues - self.eigenvalues[:, None])
         with np.errstate(all="ignore"):
             angles = np.add.outer(self.errors, self.errors) / gaps
             angles += np.sqrt(np.minimum.outer(self.training, self.training) / gaps)
-        return np.where(labels == labels[:, None], 0, _at_most_one(angles))
+        return np.where(labels == labels[:, None], 0, np.fmin(angles, 1))
 
     def notes(self) -> list[str]:
         """What the clusters mean for a matrix."""
@@ -121,51 +126,31 @@ class Spectrum:
         return notes
 
 
-def spectrum_of(
-    eigenvalues: np.ndarray,
-    errors: np.ndarray,
-    details: dict[str, np.ndarray],
-    notes: list[str],
-    estimates: list[float],
-) -> Spectrum:
-    """From a result's fields, and `estimates` of the eigenvalues that follow its spare ones."""
-    beyond = np.r_[details.get("spare_eigenvalues", []), estimates]
-    spare_errors = np.full(len(beyond), errors[-1])  # a result keeps none, but its notes tell where they mattered
-    if any("cuts a cluster" in note for note in notes):
-        spare_errors[:1] = np.maximum(spare_errors, beyond - eigenvalues[-1])[:1]
-    clusters = overlapping(np.r_[eigenvalues, beyond], np.r_[errors, spare_errors])
-    bias, training = (details.get(name, np.zeros(len(errors))) for name in ("penalty_bias", "training_error"))
-    return Spectrum(eigenvalues, errors, bias, training, beyond, clusters)
-
-
 def overlapping(values: np.ndarray, errors: np.ndarray) -> list[list[int]]:
     """The indices of ascending values, grouped where neighbouring error bars overlap."""
     apart = np.diff(values) > errors[1:] + errors[:-1]
     return [group.tolist() for group in np.split(np.arange(len(values)), np.flatnonzero(apart) + 1)]
 
 
-def elements(density: Density, f: Coefficient, spectrum: Spectrum, seed: int) -> tuple[Matrix, list[str]]:
+def elements(density: Density, f: Coefficient, spectrum: Spectrum, seed: int) -> tuple[Matrix, list[Doubt]]:
     """The matrix of f, and the reasons not to trust its integration."""
     alpha, theta = spectrum.outward_angles(), spectrum.mixing_angles()
     tol = float(np.clip(alpha.min() / 10, TIGHTEST_TOL, LOOSEST_TOL))
-    moments, integration, doubts = points.integrate(density, f, tol, seed)
+    moments, integration_error, doubts = integration.integrate(density, f, tol, seed)
     if f.function is not None and not moments.squares.any():
-        doubts.append(f"{f.name} was zero at every point that was tried; a feature between them would be missed")
+        message = f"{f.name} was zero at every point that was tried; a feature between them would be missed"
+        doubts.append(Doubt("zero everywhere", message))
 
-    values, leaks = moments.elements(), moments.leaks()
-    rounding = (ARITHMETIC + f.rounding) * np.sqrt((values**2).sum(0) + leaks**2).max()
-    return Matrix(values, integration + mode_errors(values, leaks, alpha, theta) + rounding), doubts
+    values, remainders = moments.elements(), moments.remainders()
+    rounding = (ARITHMETIC + f.rounding) * np.sqrt((values**2).sum(0) + remainders**2).max()
+    return Matrix(values, integration_error + mode_errors(values, remainders, alpha, theta) + rounding), doubts
 
 
-def mode_errors(F: np.ndarray, leaks: np.ndarray, alpha: np.ndarray, theta: np.ndarray) -> np.ndarray:
+def mode_errors(F: np.ndarray, remainders: np.ndarray, alpha: np.ndarray, theta: np.ndarray) -> np.ndarray:
     """The bound (k, k) of this file's docstring, plus a second order that remains where symmetry removes the first."""
     couplings = abs(F - np.diag(F.diagonal()))
     differences = abs(F.diagonal() - F.diagonal()[:, None])
-    one_sided = np.outer(alpha, leaks) + theta @ couplings + theta * differences / 2
-    widths = np.sqrt(leaks**2 + (couplings**2).sum(0))  # ‖(f − F_jj) u_j‖
+    one_sided = np.outer(alpha, remainders) + theta @ couplings + theta * differences / 2
+    widths = np.sqrt(remainders**2 + (couplings**2).sum(0))  # ‖(f − F_jj) u_j‖
     one_sided += (np.outer(alpha, alpha * widths) + theta @ (theta * differences)) / 2
     return one_sided + one_sided.T
-
-
-def _at_most_one(angles: np.ndarray) -> np.ndarray:
-    return np.fmin(angles, 1)

@@ -7,13 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ritzlib.numerics.sampling import Sampler
 from ritzlib.numerics.walkers import Walkers
-from ritzlib.problem import Domain
+from ritzlib.problem import Box, Domain
 from ritzlib.result.cells import Cells, domain_cells
-from ritzlib.result.slopes import slopes
 
 POINTS_AT_ONCE = 4096
 GRADIENTS_AT_ONCE = 512
+STARTING_POINTS = 2**14  # for walkers, of which observables keep those where the density is largest
+COMPONENTS = 4  # of their mixture. These begin alike, and fitting draws them apart if there are several wells
 
 
 class Modes(nn.Module):
@@ -63,28 +65,32 @@ class Modes(nn.Module):
             values[rows] = self(torch.from_numpy(x[rows]))[:, :k].numpy()
         return values
 
+    @torch.inference_mode(False)
+    @torch.enable_grad()
     def gradients(self, x: np.ndarray, k: int) -> np.ndarray:
         """The gradients (n, k, d) of the first k modes at any points (n, d): zero outside the domain."""
         gradients = np.zeros((len(x), k, x.shape[1]))
         inside = np.flatnonzero(self.domain.contains(x))
         for start in range(0, len(inside), GRADIENTS_AT_ONCE):
             rows = inside[start : start + GRADIENTS_AT_ONCE]
-            gradients[rows] = slopes(self, x[rows], k, self.extent())
+            points = torch.tensor(x[rows], requires_grad=True)
+            for j, total in enumerate(self(points)[:, :k].sum(0)):
+                (gradient,) = torch.autograd.grad(total, points, retain_graph=True, materialize_grads=True)
+                gradients[rows, j] = gradient.numpy()
         return gradients
 
-    def walkers(self, generator: torch.Generator) -> Walkers | None:
-        """About 2048 new walkers that have settled on the modes, with a part of their mixture for each well.
-
-        They are in the user's coordinates, and move with this `generator`. With None, they start from the `extent`.
-        """
-        return None
-
     def cells(self) -> Cells:
-        """Where a cubature of modes without `walkers` starts, in up to three dimensions."""
+        """Where integrals over the modes start, up to three dimensions. By default, cells that fill the domain."""
         return domain_cells(self.domain, *self.extent())
 
+    def walkers(self, generator: torch.Generator) -> Walkers:
+        """Where they start above: new walkers, which move with this `generator`. By default, the domain's sampler's."""
+        region = Box(*self.extent()) if self.domain.is_product else self.domain
+        x, _ = Sampler(region, generator).interior(STARTING_POINTS)
+        return Walkers.at(list(x.chunk(COMPONENTS)), self.domain.bounds(), generator)
+
     def extent(self) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and upper corner of a finite box outside which the modes are zero, or around their `walkers`."""
+        """The lower and upper corner of a finite box outside which the modes are zero or negligible."""
         return self.domain.bounds()
 
     def weights(self) -> dict[str, Tensor]:
@@ -117,7 +123,7 @@ class WrongNetworkError(ValueError):
 def signs(y: Tensor, weights: Tensor, u: Tensor) -> Tensor:
     """The signs (k,) that make ∫ u(y) exp(−Σ y_i/√i) positive, from modes u (n, k) at points y (n, d) in [−1, 1]^d.
 
-    No symmetry of a domain makes this integral vanish.
+    They fix each mode's sign alike in every run: no symmetry of a domain makes this integral vanish.
     """
     tilt = torch.exp(-y @ torch.arange(1, y.shape[1] + 1).to(y).rsqrt())
     return torch.where((weights * tilt) @ u.to(y) < 0, -1, 1)

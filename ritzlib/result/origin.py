@@ -2,12 +2,36 @@
 
 import json
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from ritzlib.numerics.control import Control
 from ritzlib.numerics.digest import differences, method_fingerprint
-from ritzlib.problem import Problem
+from ritzlib.problem import Domain, Problem
 from ritzlib.result import legacy
+
+
+def problem_record(problem: Problem, extent: tuple[np.ndarray, np.ndarray]) -> dict[str, Any]:
+    """What a result's record keeps of its problem. `extent` is the box in which the modes live."""
+    constants = {"density": problem.density.constant, "diffusion": problem.diffusion.constant}
+    return constants | {"fingerprint": problem.fingerprint(extent)}
+
+
+def problem_from_constants(domain: Domain, record: dict[str, Any]) -> Problem:
+    """A stand-in for a result's problem, with what observables need: ρ and, if it is constant, A and the periods."""
+    if record.get("density") is None:
+        raise ValueError(
+            "this result does not know its density ρ, since neither a file nor a pickle holds code: pass the "
+            "problem, as in rl.load(path, problem=problem), or set result.problem"
+        )
+    if record.get("diffusion") is None:
+        return Problem(domain, density=record["density"])
+    diffusion = record["diffusion"] * np.array(record["fingerprint"]["diffusion matrix"])
+    _, periodic, _ = record["fingerprint"]["boundary"]
+    boundary = dict.fromkeys(compress(domain.sides, periodic), "periodic")
+    return Problem(domain, diffusion=diffusion, density=record["density"], boundary=boundary)
 
 
 def problem_differences(problem: Problem, record: dict[str, Any]) -> list[str]:
@@ -17,7 +41,7 @@ def problem_differences(problem: Problem, record: dict[str, Any]) -> list[str]:
     return list(problem.differences(record["fingerprint"] | {"domain": None}))
 
 
-def run_settings(method: Any, k: int, seed: int) -> dict[str, Any]:
+def run_settings(method: object, k: int, seed: int) -> dict[str, Any]:
     """All that defines a solve, apart from its problem."""
     return method_fingerprint(method) | {"k": k, "seed": seed}
 
@@ -34,7 +58,7 @@ def run_differences(problem: Problem, settings: dict[str, Any], record: dict[str
 class RunIdentity:
     """The solve that a checkpoint belongs to. Make it before training, which may change a method's attributes."""
 
-    def __init__(self, problem: Problem, k: int, method: Any, control: Control) -> None:
+    def __init__(self, problem: Problem, k: int, method: object, control: Control) -> None:
         self.problem = problem
         self.settings = run_settings(method, k, control.generator.initial_seed()) if control.checkpoint else {}
 

@@ -11,9 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from ritzlib.numerics import checks
+from ritzlib.result.integration import WeightedPoints
 from ritzlib.result.modes import Modes
-from ritzlib.result.points import Cloud
-from ritzlib.result.walking import wrapped
 
 COLORS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]  # Okabe and Ito's palette
 DEFAULT_PANELS, MAX_PANELS, MAX_COLUMNS = 12, 64, 4
@@ -68,16 +67,16 @@ def modes(
     return figure
 
 
-def marginals(cloud: Cloud, eigenvalues: dict[int, float], axes: list[int]) -> Figure:
-    """One panel for each of the `axes`, with a curve for each mode. `eigenvalues` has the modes of the `cloud`."""
+def marginals(points: WeightedPoints, eigenvalues: dict[int, float], axes: list[int]) -> Figure:
+    """One panel for each of the `axes`, with a curve for each mode. `eigenvalues` has the modes of the `points`."""
     rows = math.ceil(len(axes) / MAX_COLUMNS)
     columns = math.ceil(len(axes) / rows)
     size = (max(3.1 * columns, 5) + 1.8, max(2.4 * rows, 3))
     figure = plt.figure(figsize=size, layout="constrained", FigureClass=ShownOnce)
-    bins = max(40, 256 // cloud.x.shape[1] ** 2)  # the noise of a bin grows with the dimension
+    bins = max(40, 256 // points.x.shape[1] ** 2)  # the noise of a bin grows with the dimension
     for panel, axis in enumerate(axes, 1):
         ax = figure.add_subplot(rows, columns, panel, xlabel=f"$x_{{{axis + 1}}}$", ylabel="density of $\\rho u^2$")
-        middles, densities = _marginal(cloud.x[:, axis], cloud.weights, bins)
+        middles, densities = _marginal(points.x[:, axis], points.weights, bins)
         for i, (j, eigenvalue) in enumerate(eigenvalues.items()):
             color, style = COLORS[i % len(COLORS)], LINE_STYLES[i % len(LINE_STYLES)]
             ax.plot(middles, densities[i], style, color=color, label=f"$\\lambda_{{{j + 1}}}$ = {eigenvalue:.6g}")
@@ -195,19 +194,11 @@ def _on_slice(net: Modes, k: int, grid: np.ndarray, point: np.ndarray, a: int, b
     return values.reshape(len(grid), len(grid), k)
 
 
-def _likely_points(net: Modes, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """The modes' walkers, or else points around the middle of the box."""
-    walkers = net.walkers(torch.Generator().manual_seed(0))
-    if walkers is not None:
-        return wrapped(walkers, walkers.x, net.domain)
-    scatter = np.random.default_rng(0).normal(size=(512, len(lower))) * np.linspace(0, 0.3, 512)[:, None]
-    return (lower + upper) / 2 + scatter * (upper - lower)
-
-
 def _best_slice(net: Modes, j: int, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
     """The mode's peak, and the two axes along which it dips lowest from there. A central slice is often a node."""
     dim = len(lower)
-    x = _likely_points(net, lower, upper)
+    walkers = net.walkers(torch.Generator().manual_seed(0))
+    x = walkers.mixture.in_first_period(walkers.x, net.domain.center).numpy()
     peak = x[abs(net.evaluate(x, j + 1)[:, j]).argmax()]
     dips = np.zeros(dim)
     for axis in [*range(dim), *range(dim)]:  # climb along each axis in turn, twice

@@ -1,11 +1,9 @@
 """The eigenpairs that a solve returns."""
 
 import copy
-import html
 import os
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +14,8 @@ from numpy.typing import ArrayLike
 from ritzlib.numerics import checks
 from ritzlib.problem import Problem
 from ritzlib.problem.coefficient import Coefficient
-from ritzlib.result import file, gaps, matrix, origin, points
-from ritzlib.result.density import Density, NoMassError
+from ritzlib.result import file, gaps, integration, legacy, matrix, origin, table
+from ritzlib.result.density import Density
 from ritzlib.result.doubts import ConvergenceWarning, Doubt
 from ritzlib.result.matrix import Matrix, Spectrum
 from ritzlib.result.modes import Modes
@@ -40,7 +38,7 @@ class Result:
     modes : torch.nn.Module
         The trained network. It may hold spare modes beyond k; `eigenfunctions` gives the first k.
     doubts : list of str, default []
-        The reasons not to trust the result.
+        The reasons not to trust the result. Each also has a short name, its ``cause``.
     notes : list of str, default []
         What else a user should know.
     details : dict of ndarray, default {}
@@ -71,7 +69,7 @@ class Result:
     problem: Problem | None = None
 
     def __post_init__(self) -> None:
-        self.doubts = [doubt if isinstance(doubt, Doubt) else Doubt("unnamed", doubt) for doubt in self.doubts]
+        self.doubts = [Doubt.of(doubt) for doubt in self.doubts]
 
     @property
     def converged(self) -> bool:
@@ -156,8 +154,7 @@ class Result:
         """
         observable, seed = Coefficient("f", f), checks.integer("seed", seed, 0, MAX_SEED)
         observable.confined_to = self.modes.domain
-        density = self._density()
-        spectrum = self._spectrum(self.record.get("beyond") or self._eigenvalues_beyond())
+        density, spectrum = self._density(), self._spectrum()
         elements, doubts = matrix.elements(density, observable, spectrum, seed)
         elements.notes = (*self._warn_of(doubts), *spectrum.notes())
         for note in spectrum.notes():
@@ -185,7 +182,7 @@ class Result:
         """
         n, seed = checks.integer("n", n), checks.integer("seed", seed, 0, MAX_SEED)
         mode = checks.integer("mode", mode, 0, len(self.eigenvalues) - 1)
-        x, doubts = points.sample(self._density([mode]), n, seed)
+        x, doubts = integration.sample(self._density([mode]), n, seed)
         self._warn_of(doubts)
         return self.modes.domain.nearest(torch.from_numpy(x)).numpy()
 
@@ -210,9 +207,9 @@ class Result:
 
         which = plots.checked_indices("modes", modes, len(self.eigenvalues), plots.DEFAULT_CURVES)
         along = plots.checked_indices("axes", axes, self.modes.domain.dim)
-        cloud = points.cloud(self._density(which), plots.MARGINAL_POINTS)
-        self._warn_of(cloud.doubts)
-        return plots.marginals(cloud, {j: self.eigenvalues[j] for j in which}, along)
+        points = integration.weighted_points(self._density(which), plots.MARGINAL_POINTS)
+        self._warn_of(points.doubts)
+        return plots.marginals(points, {j: self.eigenvalues[j] for j in which}, along)
 
     def plot(
         self, modes: ArrayLike | None = None, axes: tuple[int, int] | None = None, through: ArrayLike | None = None
@@ -291,82 +288,41 @@ class Result:
 
     def _density(self, columns: list[int] | None = None) -> Density:
         """ρ Σu_j² over these modes, or over all."""
-        weight = self.record.get("density")
-        if self.problem is not None:
-            weight = self.problem.density.constant or self.problem.confined()
-        if weight is None:
-            raise ValueError(
-                "this result does not know its density ρ, since neither a file nor a pickle holds code: pass the "
-                "problem, as in rl.load(path, problem=problem), or set result.problem"
-            )
-        return Density(self.modes, columns or list(range(len(self.eigenvalues))), weight)
+        problem = self.problem or origin.problem_from_constants(self.modes.domain, self.record)
+        return Density(self.modes, columns or list(range(len(self.eigenvalues))), problem.confined())
 
-    def _spectrum(self, beyond: list[float]) -> Spectrum:
-        return matrix.spectrum_of(self.eigenvalues, self.errors, self.details, self.notes, beyond)
+    def _spectrum(self) -> Spectrum:
+        """The eigenvalues with the spare ones. If those show no gap above the last mode, rough estimates follow."""
+        details, zeros = self.details, np.zeros(len(self.errors))
+        bias, training = details.get("penalty_bias", zeros), details.get("training_error", zeros)
+        spares = details.get("spare_eigenvalues", zeros[:0])
+        next_error = float(details.get("next_error") or legacy.next_error(self.eigenvalues, spares, self.notes))
+        spectrum = Spectrum(self.eigenvalues, self.errors, bias, training, spares, next_error)
+        if spectrum.has_gap or not np.isfinite(self.errors).all():
+            return spectrum
+        estimates = self.record.get("beyond", [])  # which older files hold
+        if not estimates and (self.problem or self.record.get("diffusion")):
+            estimates = gaps.eigenvalues_beyond(self._density(self.clusters[0]), np.r_[self.eigenvalues, spares])
+        return replace(spectrum, beyond=np.r_[spares, estimates])
 
-    def _eigenvalues_beyond(self) -> list[float]:
-        """Rough ones, where the method's spare eigenvalues show no gap above the last mode."""
-        spectrum = self._spectrum([])
-        if spectrum.has_gap or self.problem is None or not np.isfinite(self.errors).all():
-            return []
-        known = np.r_[spectrum.eigenvalues, spectrum.beyond]
-        return gaps.eigenvalues_beyond(self.problem.confined(), self._density(self.clusters[0]), known).tolist()
-
-    def _warn_of(self, doubts: list[str]) -> list[str]:
+    def _warn_of(self, doubts: list[Doubt]) -> list[str]:
         """Warn of the result's own doubts and of these, at the user's line. Returns the warnings."""
-        messages = [f"NOT CONVERGED: {doubt}" for doubt in self.doubts] + doubts
+        messages = [*(f"NOT CONVERGED: {doubt}" for doubt in self.doubts), *doubts]
         if messages:
             warnings.warn("; ".join(messages), ConvergenceWarning, stacklevel=3)
         return messages
 
     def __repr__(self) -> str:
-        rows = self._rows()
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
-        return "\n".join(lines + self._remarks())
+        return self._table().as_text()
 
     def _repr_html_(self) -> str:
-        header, *rows = self._rows()
-        table = _html_row(header, "th") + "".join(_html_row(row, "td") for row in rows)
-        remarks = "".join(f"<p>{html.escape(remark)}</p>" for remark in self._remarks())
-        return f"<table>{table}</table>{remarks}"
+        return self._table().as_html()
 
-    def _rows(self) -> list[list[str]]:
-        """The header, and a row for each mode. A column with nothing in it is left out."""
-        biases = self.corrected_eigenvalues - self.eigenvalues
-        spans = [f"{group[0] + 1}–{group[-1] + 1}" if len(group) > 1 else "" for group in self.clusters for _ in group]
-        corrected = map(_to_known_digits, self.corrected_eigenvalues, self.errors)
-        columns = {
-            "mode": [str(j + 1) for j in range(len(self.eigenvalues))],
-            "eigenvalue": list(map(_to_known_digits, self.eigenvalues, self.errors)),
-            "error": [f"{error:.1e}" for error in self.errors],
-            "corrected": list(corrected) if (biases > 0).any() else [],
-            "residual": ["" if np.isnan(residual) else f"{residual:.1e}" for residual in self.residuals],
-            "cluster": spans,
-        }
-        return [list(row) for row in zip(*([name, *cells] for name, cells in columns.items() if any(cells)))]
-
-    def _remarks(self) -> list[str]:
-        status = ["converged"] if self.converged else [f"NOT CONVERGED: {doubt}" for doubt in self.doubts]
-        unknown = ", ".join(map(str, 1 + np.flatnonzero(abs(self.eigenvalues) < self.errors)))
-        if unknown:
-            status.append(f"mode {unknown}: the eigenvalue is within its error of zero, so it has no known digit")
-        return status + self.notes
-
-
-def _to_known_digits(value: float, error: float) -> str:
-    """The digits that the error bar leaves standing, and two or three more. Without any, a bound on the size."""
-    if abs(value) < error:
-        return f"within ±{abs(value) + error:.1e}"
-    with np.errstate(all="ignore"):
-        known = np.log10(np.divide(abs(value), error))
-    if np.isnan(known):  # a run that broke down, or zero without an error
-        known = 0
-    return f"{value:#.{int(np.clip(known + 3, 3, 15))}g}"
-
-
-def _html_row(cells: list[str], tag: str) -> str:
-    return "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in cells) + "</tr>"
+    def _table(self) -> table.Table:
+        columns = table.columns(
+            self.eigenvalues, self.errors, self.corrected_eigenvalues, self.residuals, self.clusters
+        )
+        return table.Table(columns, table.status(self.eigenvalues, self.errors, self.doubts) + self.notes)
 
 
 def load(path: str | os.PathLike[str], problem: Problem | None = None, network: Callable | None = None) -> Result:
@@ -400,13 +356,3 @@ def load(path: str | os.PathLike[str], problem: Problem | None = None, network: 
     if differences:
         raise ValueError(f"problem is not that of path {str(path)!r}: they differ in {', '.join(differences)}")
     return result
-
-
-def attach(result: Result, problem: Problem) -> None:
-    """Give a new result its problem, and record what it will need of that once it is saved."""
-    result.problem = problem
-    result.record["density"] = problem.density.constant
-    result.record["fingerprint"] = problem.fingerprint(result.modes.extent())
-    if result.converged:
-        with suppress(NoMassError):
-            result.record["beyond"] = result._eigenvalues_beyond()

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from ritzlib.numerics import checks
-from ritzlib.numerics.sampling import BINS
+from ritzlib.numerics.sampling import BINS, Sampler
 from ritzlib.numerics.tensors import layer, like
+from ritzlib.numerics.walkers import Walkers
 from ritzlib.problem import Domain
+from ritzlib.result.modes import STARTING_POINTS
 from ritzlib.subspace.modes import WindowModes
 
 
@@ -18,7 +20,7 @@ class DeepModes(WindowModes):
     """J, J_j and f_j are linear in six functions of each coordinate and in two tanh layers; f_j also in products."""
 
     mixing: Tensor
-    probabilities: Tensor  # the histograms from which its points were drawn
+    probabilities: Tensor  # the histograms from which its points were drawn, side by side for the wells
 
     def __init__(self, domain: Domain, **config: Any) -> None:
         super().__init__(domain, **config)
@@ -45,6 +47,16 @@ class DeepModes(WindowModes):
         J = J + like(self.config["offsets"] if self.wells else 0, y)
         f = torch.cat([shared, self._products(y)], 1) @ factors
         return self.cutoff(y) * J.clamp(max=60).exp() * f @ self.mixing
+
+    def walkers(self, generator: torch.Generator) -> Walkers:
+        """Points from each well's histograms."""
+        sampler, groups = Sampler(self.shape, generator), []
+        wells = self.probabilities.split(BINS, 1)
+        for histograms in wells:
+            sampler.use(histograms / histograms.sum(1, keepdim=True))
+            y, _ = sampler.interior(STARTING_POINTS // len(wells))
+            groups.append(like(self.config["origin"], y) + y @ like(self.config["axes"], y))
+        return Walkers.at(groups, self.domain.bounds(), generator)
 
     def _features(self, y: Tensor) -> Tensor:
         """(n, 6d): s, (s² − 1)/2 and two pairs of waves, for s = (y − peak)/spread; or three harmonics."""

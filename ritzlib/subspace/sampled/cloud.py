@@ -6,9 +6,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ritzlib.numerics.walkers import Walkers
+from ritzlib.numerics.walkers import Walkers, tempering
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.operator import Applied, Batch, Operator
+
+__all__ = ["BATCHES", "Cloud", "log_weights_of", "tempering"]
 
 BATCHES = 4  # that the walkers make up; they move all at once, which spreads the cost of the calls
 FIT_EVERY = 4  # moves, in training
@@ -16,14 +18,6 @@ MOVES = 2  # of each walker, from one point of an estimate to the next
 LEAST_SHARE = 0.1  # of a wanted mode's mean weight in the density; a spare gets this
 MEMORY = 20  # steps
 AT_ONCE = 2048  # points through the network
-
-
-def tempering(dim: int) -> float:
-    """The power τ. The residual lives in the tails, so these need more points than u² would give them.
-
-    For a Gaussian, the weights leave the share (1 − (1 − τ)²)^(d/2) of the points effective. This τ keeps half.
-    """
-    return 1 - min(0.4, math.sqrt(1.3 / dim))
 
 
 def log_weights_of(log_q: Tensor) -> Tensor:

@@ -15,11 +15,13 @@ from ritzlib.numerics.tensors import layer, like
 from ritzlib.numerics.walkers import Mixture, Walkers
 from ritzlib.problem import Domain
 from ritzlib.result import Modes
+from ritzlib.result.cells import Cells, cells_around
 from ritzlib.subspace.sampled.features import FEATURES, MOST_QUANTA, AxisFeatures, Products
 from ritzlib.subspace.sampled.jets import Jet, Metric, gated
 
 FAR = 10  # widths of a well
 KEPT_WALKERS = 512  # in a result
+FEWEST_IN_WELL = 4  # of those walkers; fewer do not tell a well's width
 
 
 class Inputs(NamedTuple):
@@ -192,9 +194,15 @@ class MixtureModes(Modes):
         lower, upper = self.domain.bounds()
         return np.maximum(lower, self.bounds[0].numpy()), np.minimum(upper, self.bounds[1].numpy())
 
+    def cells(self) -> Cells:
+        """Cells that are small where the solve's last walkers were."""
+        components = self._mixture().homes(self.points)
+        groups = [self.points[components == component].numpy() for component in components.unique()]
+        return cells_around([x for x in groups if len(x) >= FEWEST_IN_WELL], *self.extent())
+
     def walkers(self, generator: torch.Generator) -> Walkers:
         """Four copies of those that the solve ended with."""
-        mixture = Mixture(
-            self.means, self.roots, like(self.periods, self.means), like(self.domain.bounds(), self.means)
-        )
-        return Walkers(self.points.repeat(4, 1), mixture, generator)
+        return Walkers(self.points.repeat(4, 1), self._mixture(), generator)
+
+    def _mixture(self) -> Mixture:
+        return Mixture(self.means, self.roots, like(self.periods, self.means), like(self.domain.bounds(), self.means))
