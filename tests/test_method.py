@@ -1,6 +1,7 @@
 """`rl.Method`: exact functions give exact eigenvalues, and faulty ones are covered by the bars or flagged."""
 
 import math
+from functools import cache
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy import optimize
 from torch import nn
 
 import ritzlib as rl
+from ritzlib.numerics.control import Control
 
 pytestmark = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
 PI = math.pi
@@ -24,6 +26,18 @@ class Given(rl.Method):
 
     def train(self, problem, k, generator):
         return self.function
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_reference_solve_for_each_problem():
+    @cache
+    def solved(problem, k):
+        return reference_solve(Given(None), problem, k, Control(torch.Generator().manual_seed(0), k=k))
+
+    reference_solve = Given._reference_solve
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Given, "_reference_solve", lambda self, problem, k, control: solved(problem, k))
+        yield
 
 
 def sines(*n):
@@ -115,7 +129,10 @@ FAULTY = {
 def test_faulty_functions_are_flagged_and_covered(doubt, tmp_path):
     with pytest.warns(rl.ConvergenceWarning, match=doubt):
         result = rl.solve(INTERVAL, 2, Given(FAULTY[doubt]))
-    assert not (abs(result.eigenvalues - [PI**2, 4 * PI**2]) > result.errors).any()
+    found = np.isfinite(result.eigenvalues)
+    assert (np.isfinite(result.errors) == found).all()
+    assert (abs(result.eigenvalues - [PI**2, 4 * PI**2]) <= result.errors)[found].all()
+    assert result.doubts[0].cause != "unnamed"
     result.save(tmp_path / "flagged.npz")
     assert rl.load(tmp_path / "flagged.npz").doubts == result.doubts
 

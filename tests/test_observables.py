@@ -1,9 +1,11 @@
 """Matrix elements, gradients, samples and marginals, against known answers."""
 
 import copy
+import cProfile
 import math
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -81,6 +83,7 @@ def two_wells(dim, **settings):
     return exact_result(Gaussians(rl.Space(dim), centers, [[0.8, -0.6], [0.6, 0.8]], **settings))
 
 
+ENDS = ("lower", "upper")
 WELL_POSITIONS = 6 * np.array([[0.28, -0.96], [-0.96, -0.28]])
 
 
@@ -194,6 +197,51 @@ def test_the_bars_of_penalized_cover_its_bias():
     matrix = result.matrix(lambda x: x[:, 1] ** 2)
     assert_covers(matrix, exact, 1.5)
     assert result._spectrum().beyond[0] == pytest.approx(3.25 * np.pi**2, rel=0.1)
+
+
+def test_a_spare_eigenvalue_joins_the_last_cluster_by_its_own_bar(oscillator):
+    details = oscillator.details | {"next_error": np.array(2.5)}
+    with pytest.warns(UserWarning, match="k = 3 cuts"):
+        replace(oscillator, details=details).matrix(first)
+
+
+def test_an_older_file_knows_that_it_cuts_a_cluster():
+    result = rl.load(SAMPLES / "format_2/mixture.npz")
+    exact = replace(result, errors=np.zeros(2))
+    assert exact._spectrum().clusters[1][:2] == [1, 2] and replace(exact, notes=[])._spectrum().clusters[1] == [1]
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        rl.Problem(rl.Box([0], [1]), diffusion=3, density=2),
+        rl.Problem(rl.Box([0, 0], [1, 2]), diffusion=[1, 3], boundary={(1, end): "periodic" for end in ENDS}),
+    ],
+)
+def test_a_file_without_its_problem_estimates_the_same_gap(problem, tmp_path):
+    result = replace(rl.solve(problem), details={})
+    result.save(tmp_path / "a")
+    beyond = result._spectrum().beyond
+    assert len(beyond) and rl.load(tmp_path / "a")._spectrum().beyond == pytest.approx(beyond)
+
+
+@pytest.mark.parametrize(
+    "method, potential",
+    [(rl.Penalized(steps=300), r2), (rl.Penalized(steps=300), lambda x: r2(x).float()), (rl.Subspace(), r2)],
+    ids=["Penalized", "float32", "Subspace"],
+)
+def test_a_solve_runs_no_code_for_observables(method, potential):
+    with cProfile.Profile() as profile:
+        result = rl.solve(rl.Problem(rl.Box([0], [1]), potential), 1, method)
+    files = {getattr(call.code, "co_filename", "") for call in profile.getstats()}
+    used = {Path(file).stem for file in files if Path(file).parent == Path(plots.__file__).parent}
+    assert result.converged and "result" in used and used <= {"result", "modes", "origin", "rounding"}
+
+
+def test_a_network_in_low_dimension_offers_cells_at_its_walkers():
+    problem = rl.Problem(rl.Particles(1, 2), lambda x: 1e4 * r2(x - 3))
+    result = rl.solve(problem, 1, rl.Subspace(steps=0, evaluation_points=4096))
+    assert_covers(result.matrix(lambda x: r2(x - 3)), 0.01, 1e-4)
 
 
 def test_a_result_that_did_not_converge_warns(oscillator):
@@ -324,7 +372,7 @@ def test_an_eigenvalue_below_its_bar_has_no_digits(oscillator):
         ("matrix", {"f": "x"}, "f must"),
         ("matrix", {"f": lambda x: x.sum()}, "f must map"),
         ("matrix", {"f": lambda x: x[:, 0] ** 0.5}, "f must be finite"),
-        ("matrix", {"f": 1, "seed": -1}, "seed"),
+        ("matrix", {"f": 1, "seed": -1}, "seed must"),
         ("gradients", {"x": [1.0]}, "x must"),
         ("sample", {"n": 0}, "n must"),
         ("sample", {"n": 1, "mode": 3}, "mode must"),

@@ -47,7 +47,7 @@ def test_a_slice_shows_the_node_of_its_mode():
 
 @pytest.mark.parametrize("wrong", [{"modes": [7]}, {"axes": (0, 0)}, {"through": [0]}])
 def test_a_wrong_argument_is_named(wrong):
-    with pytest.raises(ValueError, match=next(iter(wrong))):
+    with pytest.raises(ValueError, match=f"{next(iter(wrong))} must"):
         rl.load(SAMPLES / "subspace_space.npz").plot(**wrong)
 
 

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import torch
 from conftest import SAMPLES, TINY
 
 import ritzlib as rl
+from ritzlib.result import Doubt
 
 pytestmark = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
 
@@ -26,6 +28,14 @@ def test_a_result_loads_whole(result, tmp_path):
     assert repr(loaded) == repr(result) and loaded.record == result.record
     assert (loaded.history["eigenvalues"] == result.history["eigenvalues"]).all()
     assert (loaded.corrected_eigenvalues == result.corrected_eigenvalues).all()
+
+
+def test_a_file_keeps_each_doubts_cause(result, tmp_path):
+    replace(result, doubts=[Doubt("too inexact", "it is rough"), "plain words"]).save(tmp_path / "r")
+    doubts = rl.load(tmp_path / "r").doubts
+    assert doubts == ["it is rough", "plain words"] and [doubt.cause for doubt in doubts] == ["too inexact", "unnamed"]
+    older = rewritten(tmp_path / "older.npz", {"doubts": ["training was interrupted", "it is rough"]})
+    assert [doubt.cause for doubt in rl.load(older).doubts] == ["interrupted", "unnamed"]
 
 
 def test_committed_samples_of_format_1_open_in_a_new_process():
@@ -92,6 +102,7 @@ def rewritten(path, header=None, **arrays):
         dict(eigenvalues=np.array([1, np.nan, 3])),
         dict(eigenvalues=np.ones(9), errors=np.ones(9), **{"details/residuals": np.ones(9)}),
         dict(header={"doubts": None}),
+        dict(header={"doubts": ["one"], "causes": ["one", "two"]}),
         dict(header={"notes": "text"}),
         dict(header={"record": []}),
         dict(header={"config": {"units": 10**13}}),

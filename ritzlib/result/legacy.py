@@ -29,10 +29,10 @@ def cause_of(message: str) -> str:
     return "interrupted" if message.startswith("training was interrupted") else "unnamed"
 
 
-def next_error(eigenvalues: np.ndarray, spare_eigenvalues: np.ndarray, notes: list[str]) -> float:
+def next_error(eigenvalues: np.ndarray, spare_eigenvalues: np.ndarray, notes: list[str]) -> np.ndarray:
     """A bar for the first spare eigenvalue, which reaches the last wanted one if a note says that the two overlap."""
     overlaps = any("cuts a cluster" in note for note in notes)
-    return float(spare_eigenvalues[0] - eigenvalues[-1]) if overlaps else 0.0
+    return np.array(spare_eigenvalues[0] - eigenvalues[-1] if overlaps else 0.0)
 
 
 def problem_differences(problem: Problem, record: dict[str, Any]) -> list[str]:

@@ -32,17 +32,17 @@ class ShownOnce(Figure):
 
 
 def modes(
-    net: Modes,
+    functions: Modes,
     eigenvalues: np.ndarray,
     which: ArrayLike | None,
     axes: tuple[int, int] | None,
     through: ArrayLike | None,
 ) -> Figure:
     """One panel for each of the modes `which`."""
-    k, dim = len(eigenvalues), net.domain.dim
+    k, dim = len(eigenvalues), functions.domain.dim
     indices = checked_indices("modes", which, k)
     _check_slice(axes, through, dim)
-    lower, upper = _visible_extent(net, k)
+    lower, upper = _visible_extent(functions, k)
     grid = np.linspace(lower, upper, 800 if dim == 1 else 120)
 
     rows = math.ceil(len(indices) / MAX_COLUMNS)
@@ -52,17 +52,17 @@ def modes(
     for panel, j in enumerate(indices, 1):
         ax = figure.add_subplot(rows, columns, panel, title=f"$\\lambda_{{{j + 1}}}$ = {eigenvalues[j]:.6g}")
         if dim == 1:
-            ax.plot(grid, net.evaluate(grid, k)[:, j], color=COLORS[0])
+            ax.plot(grid, functions.evaluate(grid, k)[:, j], color=COLORS[0])
             ax.set(xlabel="$x$", ylabel=f"$u_{{{j + 1}}}$")
             continue
-        best_point, best_axes = _best_slice(net, j, lower, upper) if dim > 2 else (lower, (0, 1))
+        best_point, best_axes = _best_slice(functions, j, lower, upper) if dim > 2 else (lower, (0, 1))
         point = best_point if through is None else np.array(through, float)
         a, b = best_axes if axes is None else axes
         if (a, b, *point) not in planes:
-            planes[a, b, *point] = _on_slice(net, k, grid, point, a, b)
+            planes[a, b, *point] = _on_slice(functions, k, grid, point, a, b)
         heat_map(ax, grid[:, a], grid[:, b], planes[a, b, *point][..., j])
         ax.set(xlabel=f"$x_{{{a + 1}}}$", ylabel=f"$x_{{{b + 1}}}$")
-        for outline in net.domain.outlines:
+        for outline in functions.domain.outlines:
             ax.fill(outline[:, a], outline[:, b], fill=False, linewidth=0.8, clip_on=False)
     return figure
 
@@ -169,41 +169,41 @@ def _check_slice(axes: tuple[int, int] | None, through: ArrayLike | None, dim: i
         raise ValueError(f"through must be a point of shape ({dim},)")
 
 
-def _visible_extent(net: Modes, k: int) -> tuple[np.ndarray, np.ndarray]:
+def _visible_extent(functions: Modes, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The box to draw. Where the solver chose one inside the domain, it reaches far beyond what the eye can see."""
-    domain = net.domain
+    domain = functions.domain
     if domain.outlines:
         return domain.bounds()
-    lower, upper = net.extent()
+    lower, upper = functions.extent()
     fills_the_domain = (upper - lower > 0.99 * 2 * domain.half_widths).all()
     if domain.dim > 2 or fills_the_domain:
         return lower, upper
     lines = np.linspace(lower, upper, 4000 if domain.dim == 1 else 100).T
     x = np.stack(np.meshgrid(*lines), -1).reshape(-1, domain.dim)
-    sizes = abs(net.evaluate(x, k))
+    sizes = abs(functions.evaluate(x, k))
     visible = x[(sizes >= VISIBLE * sizes.max(0)).any(1)]
     spacing = lines[:, 1] - lines[:, 0]
     return np.maximum(lower, visible.min(0) - spacing), np.minimum(upper, visible.max(0) + spacing)
 
 
-def _on_slice(net: Modes, k: int, grid: np.ndarray, point: np.ndarray, a: int, b: int) -> np.ndarray:
+def _on_slice(functions: Modes, k: int, grid: np.ndarray, point: np.ndarray, a: int, b: int) -> np.ndarray:
     """The modes (n, n, k) on the plane through `point` along the axes a and b. They are NaN outside the domain."""
     x = np.tile(point, (len(grid) ** 2, 1))
     x[:, a], x[:, b] = (coordinate.ravel() for coordinate in np.meshgrid(grid[:, a], grid[:, b]))
-    values = np.where(net.domain.contains(x)[:, None], net.evaluate(x, k), np.nan)
+    values = np.where(functions.domain.contains(x)[:, None], functions.evaluate(x, k), np.nan)
     return values.reshape(len(grid), len(grid), k)
 
 
-def _best_slice(net: Modes, j: int, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
+def _best_slice(functions: Modes, j: int, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
     """The mode's peak, and the two axes along which it dips lowest from there. A central slice is often a node."""
     dim = len(lower)
-    walkers = net.walkers(torch.Generator().manual_seed(0))
-    x = walkers.mixture.in_first_period(walkers.x, net.domain.center).numpy()
-    peak = x[abs(net.evaluate(x, j + 1)[:, j]).argmax()]
+    walkers = functions.walkers(torch.Generator().manual_seed(0))
+    x = walkers.mixture.in_first_period(walkers.x, functions.domain.center).numpy()
+    peak = x[abs(functions.evaluate(x, j + 1)[:, j]).argmax()]
     dips = np.zeros(dim)
     for axis in [*range(dim), *range(dim)]:  # climb along each axis in turn, twice
         line = np.where(np.arange(dim) == axis, np.linspace(lower, upper, 61), peak)
-        u = net.evaluate(line, j + 1)[:, j]
+        u = functions.evaluate(line, j + 1)[:, j]
         highest = abs(u).argmax()
         peak = line[highest]
         dips[axis] = (u / (u[highest] or 1)).min()

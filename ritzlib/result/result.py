@@ -296,8 +296,10 @@ class Result:
         details, zeros = self.details, np.zeros(len(self.errors))
         bias, training = details.get("penalty_bias", zeros), details.get("training_error", zeros)
         spares = details.get("spare_eigenvalues", zeros[:0])
-        next_error = float(details.get("next_error") or legacy.next_error(self.eigenvalues, spares, self.notes))
-        spectrum = Spectrum(self.eigenvalues, self.errors, bias, training, spares, next_error)
+        next_error = details.get("next_error")
+        if next_error is None:
+            next_error = legacy.next_error(self.eigenvalues, spares, self.notes)
+        spectrum = Spectrum(self.eigenvalues, self.errors, bias, training, spares, float(next_error))
         if spectrum.has_gap or not np.isfinite(self.errors).all():
             return spectrum
         estimates = self.record.get("beyond", [])  # which older files hold

@@ -1,4 +1,4 @@
-"""What the networks of `Subspace` share: they live in a window of the domain."""
+"""Modes that are zero outside a *window*: the domain itself, or the box to which the solver truncated it."""
 
 from typing import Any
 
@@ -15,18 +15,21 @@ from ritzlib.result import Modes
 class WindowModes(Modes):
     """Functions of y, where x = origin + y @ axes. They are zero beyond |y_i| = 1.
 
-    The window in y is [−1, 1]^d, or where `hole` is a number the unit ball. A cutoff vanishes on its `dirichlet` sides.
+    The window's `shape` in y is [−1, 1]^d. If `hole` is a number, it is the unit ball with a hole of that radius.
+    `dirichlet` has a bool for each of its sides.
     """
 
-    amplitude: Tensor
+    amplitude: Tensor  # normalises the modes
 
     def __init__(self, domain: Domain, **config: Any) -> None:
         super().__init__(domain, **config)
-        dim, self.dirichlet = domain.dim, np.array(config["dirichlet"], dtype=bool)
+        dim = domain.dim
+        self.dirichlet = np.array(config["dirichlet"], dtype=bool)
         self.shape = Box([-1] * dim, [1] * dim) if config["hole"] is None else Ball(dim, inner_radius=config["hole"])
         self.register_buffer("amplitude", torch.ones((), dtype=torch.float64))
 
     def in_window(self, y: Tensor) -> Tensor:
+        """The functions (n, m) at points y (n, d) of the window, without the amplitude."""
         raise NotImplementedError
 
     def cutoff(self, y: Tensor) -> Tensor:
@@ -41,5 +44,6 @@ class WindowModes(Modes):
 
     def extent(self) -> tuple[np.ndarray, np.ndarray]:
         lower, upper = super().extent()
-        origin, reach = np.array(self.config["origin"]), np.linalg.norm(self.config["axes"], axis=0)
-        return np.maximum(lower, origin - reach), np.minimum(upper, origin + reach)
+        origin = np.array(self.config["origin"])
+        radii = np.linalg.norm(self.config["axes"], axis=0)  # of the ellipsoid in the window, which holds the modes
+        return np.maximum(lower, origin - radii), np.minimum(upper, origin + radii)

@@ -25,12 +25,12 @@ def _radial(y: Tensor, center: list[float], power: float) -> Tensor:
 
 
 def _corner(y: Tensor, at: list[float], cut: float, terms: list[list[float]]) -> Tensor:
-    """r^p exp(−fade · r²) sin(νθ + phase) for each row (p, fade, ν, phase). θ jumps in the direction `cut`."""
-    p, fade, nu, phase = like(terms, y).T
+    """r^p exp(−decay · r²) sin(νθ + phase) for each row (p, decay, ν, phase). θ jumps in the direction `cut`."""
+    p, decay, nu, phase = like(terms, y).T
     offset = (y - like(at, y)).contiguous()
     theta = (torch.view_as_complex(offset) * -complex(math.cos(cut), -math.sin(cut))).angle()
     r2 = offset.square().sum(1, keepdim=True).clamp_min(1e-100)
-    return torch.exp((p / 2 * r2.log() - fade * r2).clamp_min(-200)) * torch.sin(torch.outer(theta, nu) + phase)
+    return torch.exp((p / 2 * r2.log() - decay * r2).clamp_min(-200)) * torch.sin(torch.outer(theta, nu) + phase)
 
 
 def _stretched(y: Tensor, peaks: list[float], width: float, floor: float) -> Tensor:
@@ -69,8 +69,8 @@ class SineModes(WindowModes):
 
     def combined(self, y: Tensor, root: Tensor, order: int) -> list[Tensor]:
         """The modes (n, m) and, for `order` 1, their derivatives (d, n, m) along the columns of `root`."""
-        slopes = [torch.func.jvp(self.in_window, (y,), (along.repeat(len(y), 1),))[1] for along in root.T]
-        return [self.in_window(y), torch.stack(slopes)][: order + 1]
+        derivatives = [torch.func.jvp(self.in_window, (y,), (along.repeat(len(y), 1),))[1] for along in root.T]
+        return [self.in_window(y), torch.stack(derivatives)][: order + 1]
 
     def _block(self, t: Tensor, multipliers: Tensor) -> Tensor:
         waves = torch.addmm(self.phases, t, self.frequencies.T).sin()

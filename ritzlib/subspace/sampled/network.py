@@ -1,7 +1,9 @@
 """The network that holds all modes: u_j = c · Σ_m exp(J_m) f_mj, with a few envelopes m for each well.
 
-The cutoff c is zero on Dirichlet walls. The exponents J_m and the factors f_mj are linear in the features of each axis,
-in the domain's invariants, and in two layers of gated units a · tanh(b). The factors are also linear in some products.
+The cutoff c is zero on Dirichlet walls. An *envelope* exp(J_m) sets the decay, and the *factors* f_mj the nodes. J and
+f are linear in the features of each axis, in the domain's invariants (such as the distances between particles), and in
+two hidden layers of gated units a · tanh(b). The factors are also linear in products of one polynomial for each axis.
+Arrays have the points as their last axis.
 """
 
 from typing import Any, NamedTuple
@@ -19,17 +21,20 @@ from ritzlib.result.cells import Cells, cells_around
 from ritzlib.subspace.sampled.features import FEATURES, MOST_QUANTA, AxisFeatures, Products
 from ritzlib.subspace.sampled.jets import Jet, Metric, gated
 
-FAR = 10  # widths of a well
+FAR = 10  # widths of a well; an axis whose walls or half period lie farther out counts as unbounded
+INITIAL_SCALE = 0.4  # of the hidden layers' random weights; the gates then start in their nearly linear range
+LARGEST_RISE = 0.9  # of a weight that must stay negative, toward zero, in one step
+LEAST_SQUARE = 1e-6  # of such a weight, since a square has no gradient at zero
 KEPT_WALKERS = 512  # in a result
 FEWEST_IN_WELL = 4  # of those walkers; fewer do not tell a well's width
 
 
 class Inputs(NamedTuple):
-    """What a well's network reads at some points. These are jets, or their values alone."""
+    """What a well's network reads at some points. These are tensors, or jets: values with gradients and Laplacians."""
 
-    axes: Any
-    invariants: Any
-    products: Any
+    axes: Any  # (FEATURES, d, n), functions of one coordinate each
+    invariants: Any  # (R, n), standardised
+    products: Any  # (states, n)
 
     def values(self) -> "Inputs":
         return Inputs(*(part.value for part in self))
@@ -38,8 +43,13 @@ class Inputs(NamedTuple):
 class WellNetwork(nn.Module):
     """One well's terms of the sum, in the coordinates s of x = center + s @ axes.
 
-    Its `place` holds lists: `center`, `axes`, each axis's `curvature` and `fullness`, the `quanta` of the products, and
-    the `means` and `deviations` of the invariants. Without a `generator` the weights are zero.
+    Without a `generator` the weights are zero. `place` holds these lists, under the keys that files have:
+
+    - center, axes: of the well's Gaussian, which has unit variance in s;
+    - curvature: 2π over each axis's period in s, or zero if it has none;
+    - fullness: from 0 for an axis without walls to 1/3 for one that the modes fill evenly; walls are at ±1/√fullness;
+    - quanta: the degree on each axis, for each product of polynomials;
+    - means, deviations: of the invariants, to standardise them.
     """
 
     offsets: Tensor  # the constants in the exponents
@@ -51,12 +61,15 @@ class WellNetwork(nn.Module):
         self.center, self.axes = np.array(place["center"]), np.array(place["axes"])
         self.curvature, self.fullness = np.array(place["curvature"]), np.array(place["fullness"])
         self.means, self.deviations = np.array(place["means"]), np.array(place["deviations"])
-        self.inverse, self.dim, self.width = np.linalg.inv(self.axes), len(self.center), width
+        self.inverse = np.linalg.inv(self.axes)
+        self.dim = len(self.center)
+        self.width = width
         checks.integer("quanta", int(np.max(place["quanta"])), 0, MOST_QUANTA)
         self.features = AxisFeatures(self.curvature, self.fullness)
         self.products = self.products_for(np.array(place["quanta"]))
 
-        self.sizes = [FEATURES * self.dim, len(self.means), width, width, len(place["quanta"])]  # of what heads read
+        # What the output layer reads: the axes' features, the invariants, the two hidden layers and the products.
+        self.sizes = [FEATURES * self.dim, len(self.means), width, width, len(place["quanta"])]
         self.first = layer(2 * width, 1 + 2 * self.dim + len(self.means), scale=0, generator=None)
         self.second = layer(2 * width, 1 + width, scale=0, generator=None)
         if generator is not None:
@@ -65,30 +78,33 @@ class WellNetwork(nn.Module):
         self.factors = layer(envelopes * count, sum(self.sizes), scale=0, generator=None)
         self.register_buffer("offsets", torch.zeros(envelopes, 1, dtype=torch.float64))
 
-        # On an axis that reaches far, no exponent may grow like s². So of the hidden units only the gates read s², and
-        # its own weight in J is minus a square.
-        far = np.maximum(self.fullness**0.5, self.curvature / np.pi) < 1 / FAR
-        self._readable = np.ones(self.first.shape)
-        self._readable[:width, 1 + self.dim : 1 + 2 * self.dim] = ~far
-        self._squared = np.zeros(self.exponents.shape[1])
-        self._squared[self.dim : 2 * self.dim] = far
+        # On an unbounded axis no exponent may grow like s². So in a unit a · tanh(b) only b reads s², and the weight
+        # of s² in J is minus the square of a parameter.
+        unbounded = np.maximum(self.fullness**0.5, self.curvature / np.pi) < 1 / FAR
+        self._first_mask = np.ones(self.first.shape)
+        self._first_mask[:width, 1 + self.dim : 1 + 2 * self.dim] = ~unbounded
+        self._is_negative = np.zeros(self.exponents.shape[1])
+        self._is_negative[self.dim : 2 * self.dim] = unbounded
 
     def exponent_weights(self) -> Tensor:
-        return torch.where(like(self._squared, self.exponents) > 0, -self.exponents.square(), self.exponents)
+        """The weights (envelopes, inputs) of J."""
+        return torch.where(like(self._is_negative, self.exponents) > 0, -self.exponents.square(), self.exponents)
 
     def room_in_exponent(self) -> Tensor:
         """How far each weight of the first exponent may rise in one step, apart from those on the hidden units."""
-        room = torch.where(like(self._squared, self.exponents) > 0, 0.9 * self.exponents[0].square(), torch.inf)
+        is_negative = like(self._is_negative, self.exponents) > 0
+        room = torch.where(is_negative, LARGEST_RISE * self.exponents[0].square(), torch.inf)
         return room[: sum(self.sizes[:2])]
 
     def add_to_exponent(self, m: int, change: Tensor) -> None:
-        """Change its first weights. One that must be negative keeps a little, since a square is stuck at zero."""
+        """Add the `change` to the first weights of J_m. Those that must be negative stay so."""
         weights = self.exponent_weights()[m]
         weights[: len(change)] += change
-        roots = weights.neg().clamp(min=1e-6).sqrt()
-        self.exponents[m] = torch.where(like(self._squared, weights) > 0, roots, weights)
+        roots = weights.neg().clamp(min=LEAST_SQUARE).sqrt()
+        self.exponents[m] = torch.where(like(self._is_negative, weights) > 0, roots, weights)
 
     def products_for(self, quanta: np.ndarray) -> Products:
+        """The products of polynomials with these degrees (states, d), on this well's axes."""
         return Products(quanta, self.curvature, self.fullness)
 
     def coordinates(self, x: Tensor) -> Tensor:
@@ -111,41 +127,42 @@ class WellNetwork(nn.Module):
     def forward(self, inputs: Inputs, log_scale: Tensor) -> Tensor:
         """exp(log_scale) Σ_m exp(J_m) f_mj, as (count, n)."""
         axes, invariants, products = inputs.axes.flatten(0, 1), inputs.invariants, inputs.products
-        first = self._first()
+        first = self._first_layer()
         h1 = gated(torch.addmm(first[:, :1], first[:, 1:], torch.cat([axes[: 2 * self.dim], invariants])))
         h2 = gated(torch.addmm(self.second[:, :1], self.second[:, 1:], h1))
-        heads = self._heads() @ torch.cat([axes, invariants, h1, h2, products])
-        J, f = heads.tensor_split([len(self.offsets)])
+        outputs = self._output_layer() @ torch.cat([axes, invariants, h1, h2, products])
+        J, f = outputs.tensor_split([len(self.offsets)])
         envelopes = (J + (self.offsets + log_scale).to(J)).exp()
         return (envelopes[:, None] * f.unflatten(0, (len(J), -1))).sum(0)
 
     def jets(self, inputs: Inputs, metric: Metric) -> tuple[Jet, Jet]:
         """J without its `offsets`, and f: the steps of `forward`, with derivatives."""
-        bias, on_axes, on_invariants = self._first().tensor_split([1, 1 + 2 * self.dim], 1)
+        bias, on_axes, on_invariants = self._first_layer().tensor_split([1, 1 + 2 * self.dim], 1)
         z = _plus(inputs.axes.combined(on_axes, metric), on_invariants, inputs.invariants)
         h1 = z._replace(value=z.value + bias).gated()
         h2 = h1.affine(self.second).gated()
-        on_axes, *on_the_rest = self._heads().split(self.sizes, 1)
-        heads = inputs.axes.combined(on_axes, metric)
+        on_axes, *on_the_rest = self._output_layer().split(self.sizes, 1)
+        outputs = inputs.axes.combined(on_axes, metric)
         for weights, jet in zip(on_the_rest, (inputs.invariants, h1, h2, inputs.products)):
-            heads = _plus(heads, weights, jet)
-        J, f = zip(*(part.tensor_split([len(self.offsets)], -2) for part in heads))
+            outputs = _plus(outputs, weights, jet)
+        J, f = zip(*(part.tensor_split([len(self.offsets)], -2) for part in outputs))
         return Jet(*J), Jet(*f)
 
-    def _first(self) -> Tensor:
-        return self.first * like(self._readable, self.first)
+    def _first_layer(self) -> Tensor:
+        return self.first * like(self._first_mask, self.first)
 
-    def _heads(self) -> Tensor:
+    def _output_layer(self) -> Tensor:
         """The weights of the exponents, above those of the factors."""
         return torch.cat([nn.functional.pad(self.exponent_weights(), (0, self.sizes[-1])), self.factors])
 
 
 def _plus(total: Jet, weights: Tensor, jet: Jet) -> Jet:
+    """total + weights @ jet, where the jet may be empty."""
     return total.plus(weights, jet) if weights.numel() else total
 
 
 def _random(shape: torch.Size, generator: torch.Generator) -> nn.Parameter:
-    return nn.Parameter(layer(shape[1], shape[0], scale=0.4, generator=generator).data.T.contiguous())
+    return nn.Parameter(layer(shape[1], shape[0], scale=INITIAL_SCALE, generator=generator).data.T.contiguous())
 
 
 class MixtureModes(Modes):
@@ -157,20 +174,22 @@ class MixtureModes(Modes):
 
     format_version = 2
     mixing: Tensor
-    amplitude: Tensor
+    amplitude: Tensor  # normalises the modes
     bounds: Tensor
-    points: Tensor  # some walkers
-    means: Tensor  # and their mixture
+    points: Tensor  # some of the solve's last walkers
+    means: Tensor  # and their `Mixture`
     roots: Tensor
 
     def __init__(self, domain: Domain, generator: torch.Generator | None = None, **config: Any) -> None:
         super().__init__(domain, **config)
-        dim, count, sizes = domain.dim, config["count"], (config["width"], config["envelopes"], config["count"])
-        self.dirichlet, self.periods = np.array(config["dirichlet"], dtype=bool), np.array(config["periods"])
+        dim, count = domain.dim, config["count"]
+        self.dirichlet = np.array(config["dirichlet"], dtype=bool)
+        self.periods = np.array(config["periods"])
+        sizes = config["width"], config["envelopes"], count
         self.wells: Any = nn.ModuleList(WellNetwork(place, *sizes, generator) for place in config["wells"])
         shapes = dict(mixing=(count, count), amplitude=(), bounds=(2, dim), points=(KEPT_WALKERS, dim))
-        parts = len(self.wells) * config["envelopes"]
-        shapes |= dict(means=(parts, dim), roots=(parts, dim, dim))
+        components = len(self.wells) * config["envelopes"]
+        shapes |= dict(means=(components, dim), roots=(components, dim, dim))
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
         self.mixing.diagonal().fill_(1)
@@ -181,14 +200,20 @@ class MixtureModes(Modes):
         return sum(well(well.inputs(x, invariants), log_scale) for well in self.wells).T.double()  # type: ignore
 
     def forward(self, x: Tensor) -> Tensor:
+        """The modes (n, count). In high dimension c may underflow, so its size at one walker goes into the exponents.
+
+        The rest of c stays a product, since its logarithm would have no gradient on a wall.
+        """
         lower, upper = self.bounds
-        near = ((lower <= x) & (x <= upper)).all(1, keepdim=True)
-        x = torch.where(near, x, self.points[0])
-        walls = self.domain.wall_functions(x)[:, torch.from_numpy(self.dirichlet)].clamp_min(0)
-        typical = self.domain.wall_functions(self.points[:1])[:, torch.from_numpy(self.dirichlet)]
-        cutoff = near * (walls / typical).prod(1, keepdim=True)  # a logarithm would have no gradient on the wall
-        inner = self.domain.log_cutoff(self.points[:1], self.dirichlet)
-        return cutoff * self.amplitude * self.functions(x, inner) @ self.mixing
+        walker, dirichlet = self.points[:1], torch.from_numpy(self.dirichlet)
+        within_bounds = ((lower <= x) & (x <= upper)).all(1, keepdim=True)
+        x = torch.where(within_bounds, x, walker)
+        ratios = (
+            self.domain.wall_functions(x)[:, dirichlet].clamp_min(0) / self.domain.wall_functions(walker)[:, dirichlet]
+        )
+        relative_cutoff = within_bounds * ratios.prod(1, keepdim=True)
+        functions = self.functions(x, self.domain.log_cutoff(walker, self.dirichlet))
+        return relative_cutoff * self.amplitude * functions @ self.mixing
 
     def extent(self) -> tuple[np.ndarray, np.ndarray]:
         lower, upper = self.domain.bounds()

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ritzlib.numerics.tensors import like
+from ritzlib.result import Doubt
 from ritzlib.result.modes import signs
 from ritzlib.subspace.estimate import Estimate, Units
 from ritzlib.subspace.locate.landscape import HUGE
@@ -15,116 +16,152 @@ from ritzlib.subspace.sampled.cloud import Cloud
 from ritzlib.subspace.sampled.features import DEGREES, lowest_quanta
 from ritzlib.subspace.sampled.network import KEPT_WALKERS
 
-EMPTY = 1e-4  # of the greatest mass in any well
+FEWEST_ROUNDS, MOST_ROUNDS = 2, 64  # draws of all the walkers, for the modes' norm
+EMPTY = 1e-4  # of the greatest mass in any well: a well with less holds no mode
+WELL_POINTS = 64  # in each well, to estimate its mass
+LINES, LINE_STEPS = 128, 1024  # the segments between walkers on which jumps of A are sought, and the steps on each
+COARSE = 8  # fine steps in a coarse one
+JUMP = (
+    0.4  # of the largest coarse change of log A; a fine change is 1/COARSE of it where A is smooth, and all at a jump
+)
+LEAST_JUMP = 1e-4  # of log A; a smaller one may be float32's rounding
 STEP = 0.03  # of a second difference, in widths of the well; a shorter one would show float32's rounding
+FAR_AWAY = 1e6  # times its distance: where a particle no longer feels the others
+SINGULAR = 5  # a potential is singular if it dips below its median by this many times its first decile's depth
 
 
 @torch.no_grad()
 def finish(cloud: Cloud, estimate: Estimate, k: int, points: int, has_tol: bool) -> tuple[Estimate, Units]:
-    """Make the network ready to be evaluated anywhere. Its norm takes at most this many `points`."""
-    operator, net, walkers = cloud.operator, cloud.net, cloud.walkers
-    rounds = int(np.clip(points // len(walkers.x), 2, 64))
+    """Make the network ready to be evaluated anywhere, and add the doubts. Its norm takes at most so many `points`."""
+    operator, walkers = cloud.operator, cloud.walkers
+    rounds = int(np.clip(points // len(walkers.x), FEWEST_ROUNDS, MOST_ROUNDS))
     log_mass = walkers.log_integral(cloud.log_density, rounds) + operator.log_density_there
     x = operator.problem.wrapped(walkers.x)
-    lower, upper = x.aminmax(dim=0)
-    net.bounds.copy_(torch.stack([2 * lower - upper, 2 * upper - lower]))
-    net.points.copy_(x[torch.linspace(0, len(x) - 1, KEPT_WALKERS, device=x.device).long()])
-    net.means.copy_(walkers.mixture.means)
-    net.roots.copy_(walkers.mixture.roots)
-
-    u = net.functions(x, operator.log_measure(x)) @ net.mixing
-    weights = (operator.log_measure(x) - cloud.log_density(x)).softmax(0)
-    net.mixing *= signs((2 * x - lower - upper) / (upper - lower), weights, u)
+    _store_walkers(cloud, x)
+    _fix_signs(cloud, x)
 
     estimate.doubts += _empty_wells(cloud, estimate.values[k - 1])
-    estimate.doubts += _too_many_nodes(cloud, k) + _jumps(cloud) + _free_particles(cloud, k)
+    estimate.doubts += _too_many_nodes(cloud, k) + _diffusion_jumps(cloud) + _free_particles(cloud, k)
     estimate.advice = _advice(cloud, has_tol)
     wells = operator.wells
     return estimate, Units(operator.unit, wells.threshold, wells.reach < math.inf, log_mass, operator.log_factor)
 
 
-def _empty_wells(cloud: Cloud, highest: float) -> list[str]:
-    """Whether no mode lives in a well that should hold one below the `highest` value. No residual shows that.
+def _store_walkers(cloud: Cloud, x: Tensor) -> None:
+    """Keep some of the walkers x and their mixture for observables, and a box three times as wide as theirs."""
+    net, mixture = cloud.net, cloud.walkers.mixture
+    lower, upper = x.aminmax(dim=0)
+    net.bounds.copy_(torch.stack([2 * lower - upper, 2 * upper - lower]))
+    net.points.copy_(x[torch.linspace(0, len(x) - 1, KEPT_WALKERS, device=x.device).long()])
+    net.means.copy_(mixture.means)
+    net.roots.copy_(mixture.roots)
 
-    A Gaussian's energy is an upper bound for its well's level. If it lies above V by far less than the zero-point
-    energy, a quarter of a quantum, then ρ forms the well, and the true level is about V. Where there are too many
-    wells for a network each, all are checked.
+
+def _fix_signs(cloud: Cloud, x: Tensor) -> None:
+    net, log_measure = cloud.net, cloud.operator.log_measure(x)
+    lower, upper = x.aminmax(dim=0)
+    u = net.functions(x, log_measure) @ net.mixing
+    weights = (log_measure - cloud.log_density(x)).softmax(0)
+    net.mixing *= signs((2 * x - lower - upper) / (upper - lower), weights, u)
+
+
+def _empty_wells(cloud: Cloud, highest: float) -> list[Doubt]:
+    """A doubt if no mode lives in a well whose level is below the `highest` value. No residual would show that.
+
+    A Gaussian's energy is an upper bound for its well's level. In a harmonic well it exceeds V = w/ρ at the centre by
+    at least a quarter of the level spacing. If it does by under half of that, then ρ forms the well, and the level is
+    about V. Where there are too many wells for a network each, all are checked.
     """
     operator, wells = cloud.operator, cloud.operator.wells
-    V = operator.problem.per_density(operator.problem.wrapped(torch.from_numpy(wells.minima.centers)), False)[0]
+    centers = operator.problem.wrapped(torch.from_numpy(wells.minima.centers))
+    V = operator.problem.per_density(centers, checked=False)[0]
     levels = np.where(abs(wells.levels - V) < wells.quanta.max(1) / 8, V, wells.levels)
     is_low = (levels < operator.unit * highest) | (len(levels) > MOST_WELLS)
-    x = like(wells.minima.points(np.random.default_rng(0).normal(size=(64, operator.domain.dim))), cloud.walkers.x)
+
+    normal_numbers = np.random.default_rng(0).normal(size=(WELL_POINTS, operator.domain.dim))
+    x = like(wells.minima.points(normal_numbers), cloud.walkers.x)  # (wells, n, d)
     log_volumes = like(np.log(wells.minima.widths).sum(1), x)
     log_masses = (cloud.log_density(x.flatten(0, 1)) / cloud.power).view(len(x), -1).logsumexp(1) + log_volumes
     is_empty = is_low & (log_masses < log_masses.max() + math.log(EMPTY)).cpu().numpy()
     if not is_empty.any():
         return []
     where = wells.minima.centers[is_empty.argmax()].tolist()
-    return [
+    message = (
         f"a mode may be missing: of the {len(levels)} low wells that barriers keep apart, none was found in the one "
         f"near x = [{', '.join(f'{coordinate:.4g}' for coordinate in where)}]"
-    ]
+    )
+    return [Doubt("empty well", message)]
 
 
-def _too_many_nodes(cloud: Cloud, k: int) -> list[str]:
-    """Whether the k lowest product states use up some axis. Then the start and the test for skipped modes are blind."""
+def _too_many_nodes(cloud: Cloud, k: int) -> list[Doubt]:
+    """A doubt if the k lowest product states need the highest degree that the network has on some axis.
+
+    The first modes and the test for skipped ones are both made of these products, and would miss higher degrees.
+    """
     for well in cloud.net.wells:
         if lowest_quanta(k, well.curvature, well.fullness, cloud.operator.metric(well)).max() >= DEGREES - 1:
-            return [f"a mode may be missing: some have {DEGREES - 1} nodes or more along one axis; ask for a smaller k"]
+            message = (
+                f"a mode may be missing: some have {DEGREES - 1} nodes or more along one axis; ask for a smaller k"
+            )
+            return [Doubt("too many nodes", message)]
     return []
 
 
-def _jumps(cloud: Cloud) -> list[str]:
-    """Whether, on lines between walkers, the largest step of A stays as large when the spacing shrinks."""
+def _diffusion_jumps(cloud: Cloud) -> list[Doubt]:
+    """A doubt if, on a line between two walkers, the largest change of A does not shrink with the step."""
     operator = cloud.operator
     if operator.problem.diffusion.function is None:
         return []
-    starts, ends = cloud.walkers.x[:256].view(2, 128, 1, -1)
-    x = (starts + torch.linspace(0, 1, 1025).to(starts)[:, None] * (ends - starts)).flatten(0, 1)
-    log_A = operator.problem.log_diffusion(operator.problem.wrapped(x)).view(128, -1)
-    log_A = log_A[operator.log_measure(x).view(128, -1).isfinite().all(1)]
-    fine, coarse = (log_A[:, ::stride].diff().abs().amax(1) for stride in (1, 8))
-    if not ((fine > 0.4 * coarse) & (fine > 1e-4)).any():
+    starts, ends = cloud.walkers.x[: 2 * LINES].view(2, LINES, 1, -1)
+    x = (starts + torch.linspace(0, 1, LINE_STEPS + 1).to(starts)[:, None] * (ends - starts)).flatten(0, 1)
+    log_A = operator.problem.log_diffusion(operator.problem.wrapped(x)).view(LINES, -1)
+    stays_inside = operator.log_measure(x).view(LINES, -1).isfinite().all(1)
+    fine, coarse = (log_A[stays_inside, ::step].diff().abs().amax(1) for step in (1, COARSE))
+    if not ((fine > JUMP * coarse) & (fine > LEAST_JUMP)).any():
         return []
-    return ["diffusion jumps, and a smooth network cannot follow the kink that this puts in the modes"]
+    message = "diffusion jumps, and a smooth network cannot follow the kink that this puts in the modes"
+    return [Doubt("diffusion jumps", message)]
 
 
-def _free_particles(cloud: Cloud, k: int) -> list[str]:
-    """Whether, in some mode, the outermost particle has a positive energy of its own, so that nothing holds it.
+def _free_particles(cloud: Cloud, k: int) -> list[Doubt]:
+    """A doubt if, in some mode, the outermost particle has a positive energy of its own, so that nothing holds it.
 
     That energy is the mean of −AΔu/u along the particle's own axes, plus what w would lose if it went far away.
     """
     operator, net, problem = cloud.operator, cloud.net, cloud.operator.problem
     if not len(operator.domain.bodies) or problem.density.function is not None:
         return []
-    x, bodies = cloud.walkers.x, like(operator.domain.bodies, cloud.walkers.x)
-    offsets, log_scale = x - like(operator.center, x), -cloud.log_density(x) / 2
+    x = cloud.walkers.x
+    bodies = like(operator.domain.bodies, x)  # (particles, d), a mask of each one's coordinates
+    offsets = x - like(operator.center, x)
     outermost = bodies[(offsets.square() @ bodies.T).argmax(1)]
-    attraction = problem.potential(x) - problem.potential.unchecked(x + 1e6 * outermost * offsets)
+    attraction = problem.potential(x) - problem.potential.unchecked(x + FAR_AWAY * outermost * offsets)
+    log_root_weights = -cloud.log_density(x) / 2
 
-    def modes(points: Tensor) -> Tensor:
-        return net.functions(points, log_scale) @ net.mixing[:, :k]
+    def weighted_modes(points: Tensor) -> Tensor:
+        return net.functions(points, log_root_weights) @ net.mixing[:, :k]
 
-    u = modes(x)
+    u = weighted_modes(x)
     energies = attraction.fmax(like(-HUGE, x)) / problem.density(x) @ u.square()
     for axis in range(int(bodies[0].sum())):
         along = outermost * (outermost.cumsum(1) == axis + 1)
         step = STEP * along @ like(np.linalg.cholesky(operator.A).T, x)
-        energies -= operator.unit * (u * (modes(x + step) + modes(x - step) - 2 * u)).sum(0) / STEP**2
+        second_difference = weighted_modes(x + step) + weighted_modes(x - step) - 2 * u
+        energies -= operator.unit * (u * second_difference).sum(0) / STEP**2
     free = energies > 0
     if not free.any():
         return []
     bound = int(free.long().argmax())
-    return [f"the potential binds only {bound} of the k = {k} states, or too weakly to tell: a particle seems free"]
+    message = f"the potential binds only {bound} of the k = {k} states, or too weakly to tell: a particle seems free"
+    return [Doubt("not bound", message)]
 
 
 def _advice(cloud: Cloud, has_tol: bool) -> str:
     """What would make the error smaller."""
     operator = cloud.operator
     w = operator.problem.potential(operator.problem.wrapped(cloud.walkers.x))
-    low, middle = w.quantile(like([0.1, 0.5], w))
-    if w.min() < middle - 5 * (middle - low) and not operator.domain.invariants(cloud.walkers.x).numel():
+    decile, median = w.quantile(like([0.1, 0.5], w))
+    if w.min() < median - SINGULAR * (median - decile) and not operator.domain.invariants(cloud.walkers.x).numel():
         return "the potential seems singular: if that is where particles meet, state the problem on rl.Particles"
     more_work = "raise steps and evaluation_points, or go on with start=result, which does about four times the work"
     return more_work if has_tol else f"give a tol, or {more_work}"

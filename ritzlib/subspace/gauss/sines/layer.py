@@ -14,7 +14,10 @@ from ritzlib.problem import Domain
 from ritzlib.subspace.modes import WindowModes
 
 ENTRIES_AT_ONCE = 2**16  # points × units: the temporaries of one block then stay in the processor's cache
-TINY = 1e-100  # stands for zero in r² and in a faded term; its square is not yet subnormal, which would be slow
+FEWEST_ROWS = 128  # in a block; with fewer, matrix products are slow
+TINY = (
+    1e-100  # stands for zero in r² and in a term that has decayed; its square is not yet subnormal, which would be slow
+)
 
 # Values (n, m), then as far as an `order` asks, gradients (d, n, m) and Laplacians (n, m). With the diffusion matrix
 # A = RRᵀ, the gradient is Rᵀ∇ and the Laplacian is div(A∇).
@@ -23,7 +26,7 @@ Derivatives = list[Tensor]
 
 def blocks(points: int, units: int) -> list[slice]:
     """The rows to evaluate at a time."""
-    step = max(ENTRIES_AT_ONCE // units, 128)  # fewer rows would starve the matrix products
+    step = max(ENTRIES_AT_ONCE // units, FEWEST_ROWS)
     return [slice(start, start + step) for start in range(0, max(points, 1), step)]
 
 
@@ -32,33 +35,34 @@ def radial_terms(y: Tensor, terms: Tensor, root: Tensor, order: int) -> Derivati
     p, nu, phase = terms.T
     r2 = y.square().sum(1, keepdim=True).clamp_min(TINY)
     outward = (y @ root).T[..., None]
-    size, angle = r2 ** (p / 2), nu / 2 * r2.log() + phase
+    size = r2 ** (p / 2)
+    angle = nu / 2 * r2.log() + phase
     value, cosine = size * angle.sin(), size * angle.cos()
-    slope = (p * value + nu * cosine) / r2  # f′/r
-    curvature = (p - 2) * slope + nu * (p * cosine - nu * value) / r2  # f″ − f′/r
-    laplacian = slope * root.square().sum() + curvature * outward.square().sum(0) / r2
-    return [value, slope * outward, laplacian][: order + 1]
+    first = (p * value + nu * cosine) / r2  # f′/r
+    second = (p - 2) * first + nu * (p * cosine - nu * value) / r2  # f″ − f′/r
+    laplacian = first * root.square().sum() + second * outward.square().sum(0) / r2
+    return [value, first * outward, laplacian][: order + 1]
 
 
 def corner_terms(y: Tensor, terms: Tensor, order: int) -> Derivatives:
-    """r^p exp(−fade · r²) sin(νθ + phase) for each row (y₁, y₂, cut, p, fade, ν, phase), about the point (y₁, y₂).
+    """r^p exp(−decay · r²) sin(νθ + phase) for each row (y₁, y₂, cut, p, decay, ν, phase), about the point (y₁, y₂).
 
-    θ jumps from π to −π in the direction `cut`. A standard polygon has A = I.
+    θ jumps from π to −π in the direction `cut`. A polygon is scaled so that A = I.
     """
-    y1, y2, cut, p, fade, nu, phase = terms.T.contiguous()
-    east, north = y[:, :1] - y1, y[:, 1:] - y2
-    r2 = torch.addcmul(east * east, north, north).clamp_min(TINY)
-    theta = torch.atan2(east * cut.sin() - north * cut.cos(), east * -cut.cos() - north * cut.sin())
+    y1, y2, cut, p, decay, nu, phase = terms.T.contiguous()
+    dx, dy = y[:, :1] - y1, y[:, 1:] - y2
+    r2 = torch.addcmul(dx * dx, dy, dy).clamp_min(TINY)
+    theta = torch.atan2(dx * cut.sin() - dy * cut.cos(), dx * -cut.cos() - dy * cut.sin())
     angle = torch.addcmul(phase, nu, theta)
-    size = torch.exp((p / 2 * r2.log() - fade * r2).clamp_min(np.log(TINY)))
+    size = torch.exp((p / 2 * r2.log() - decay * r2).clamp_min(np.log(TINY)))
     value = size * angle.sin()
     parts = [value]
     if order >= 1:
-        outward = value * (p / r2 - 2 * fade)
-        around = nu * size * angle.cos() / r2
-        parts.append(torch.stack([outward * east - around * north, outward * north + around * east]))
+        radial = value * (p / r2 - 2 * decay)  # (∂f/∂r)/r
+        angular = nu * size * angle.cos() / r2  # (∂f/∂θ)/r²
+        parts.append(torch.stack([radial * dx - angular * dy, radial * dy + angular * dx]))
     if order >= 2:
-        parts.append(value * ((p**2 - nu**2) / r2 + 4 * fade * (fade * r2 - p - 1)))
+        parts.append(value * ((p**2 - nu**2) / r2 + 4 * decay * (decay * r2 - p - 1)))
     return parts
 
 
@@ -70,8 +74,8 @@ class SineLayer(WindowModes):
     """
 
     format_version = 2
-    family: Tensor  # the multiplier of each unit that has one
-    mixing: Tensor
+    family: Tensor  # the index of the multiplier, for each unit that has one
+    mixing: Tensor  # (units, count), combines the units into modes
 
     def __init__(self, domain: Domain, **config: Any) -> None:
         super().__init__(domain, **config)
