@@ -31,12 +31,13 @@ class Given(rl.Method):
 @pytest.fixture(scope="module", autouse=True)
 def one_reference_solve_for_each_problem():
     @cache
-    def solved(problem, k):
-        return reference_solve(Given(None), problem, k, Control(torch.Generator().manual_seed(0), k=k))
+    def solved(referee, problem, k):
+        method = rl.Method()
+        method.referee = referee
+        return method._reference_solve(problem, k, Control(torch.Generator().manual_seed(0), k=k))
 
-    reference_solve = Given._reference_solve
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Given, "_reference_solve", lambda self, problem, k, control: solved(problem, k))
+        patch.setattr(Given, "_reference_solve", lambda self, problem, k, control: solved(self.referee, problem, k))
         yield
 
 
@@ -83,7 +84,10 @@ EXACT = {
 @pytest.mark.parametrize("name", EXACT)
 def test_exact_functions_give_exact_eigenvalues(name):
     problem, function, exact = EXACT[name]
-    result = rl.solve(problem, len(exact), Given(function))
+    method = Given(function)
+    if problem.domain.has_gauss_rule:
+        method.referee = rl.Subspace(tol=1e-5)  # enough for the bars below, and far quicker than the default aim
+    result = rl.solve(problem, len(exact), method)
     scale = np.abs(exact).max()
     assert result.converged, result.doubts
     assert abs(result.eigenvalues - exact).max() < 1e-8 * scale
