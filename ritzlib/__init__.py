@@ -1,6 +1,6 @@
 """Eigenvalues of elliptic operators by the Deep Ritz method, with error bars."""
 
-from ritzlib.own import Method
+from ritzlib.own.method import Method
 from ritzlib.penalized import Penalized
 from ritzlib.problem import Ball, Box, Langevin, Particles, Polygon, Problem, Region, Robin, Space
 from ritzlib.result import Result, load

@@ -16,7 +16,7 @@ from ritzlib.numerics.control import Callback, Control
 from ritzlib.numerics.digest import method_fingerprint
 from ritzlib.numerics.sampling import Sampler
 from ritzlib.numerics.tensors import full_precision
-from ritzlib.own import Method
+from ritzlib.own.method import Method
 from ritzlib.penalized import Penalized
 from ritzlib.problem import Problem
 from ritzlib.result import ConvergenceWarning, Doubt, Result

@@ -1,5 +1,5 @@
-"""A method of the user's own: they train functions, and the library makes a result of them."""
+"""What a user brings. `method.py` takes a whole method, whose functions `estimate.py` turns into a result.
 
-from ritzlib.own.method import Method
-
-__all__ = ["Method"]
+`network.py`, `optimizer.py`, `points.py` and `loss.py` each check one part for `Penalized`. `adapter.py` lets a file
+hold the weights of either kind, though it holds no code.
+"""

@@ -7,29 +7,29 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ritzlib.numerics import checks
 from ritzlib.numerics.walkers import Walkers
+from ritzlib.own.adapter import UsersModes, agree
 from ritzlib.problem import Domain
-from ritzlib.result.modes import Modes, WrongNetworkError
+from ritzlib.result.modes import Modes
 
 PROBES = 16  # points at which a function is tested; a file keeps its values there, its `signature`, to recognise it
-AGREEMENT = 1e-3  # of two evaluations of one function, which may compute in float32 and on another machine
 MOST_FUNCTIONS = 1024
 
 
-class GivenModes(Modes):
+class GivenModes(UsersModes):
     """u = function(x) @ mixing. A file holds the mixing, and the function's weights if it is a torch module."""
 
-    format_version = 2
     mixing: Tensor
     signature: Tensor
 
     def __init__(self, domain: Domain, count: int, k: int, extent: list[list[float]]) -> None:
+        count, k = checks.integer("count", count, 1, MOST_FUNCTIONS), checks.integer("k", k, 1, MOST_FUNCTIONS)
         super().__init__(domain, count=count, k=k, extent=extent)
         self.register_buffer("mixing", torch.eye(count, k, dtype=torch.float64))
         self.register_buffer("signature", torch.zeros(PROBES, count, dtype=torch.float64))
         self.function: Any = None
         self.placement: dict[str, Any] = {}  # the device and type of the points that the function takes
-        self.unused_weights: dict[str, Tensor] = {}  # a file's, while there is no function to put them in
         self.reference_walkers: Callable[[torch.Generator], Walkers] | None = None  # a file keeps none
 
     @classmethod
@@ -50,8 +50,7 @@ class GivenModes(Modes):
 
     def functions(self, x: Tensor) -> Tensor:
         """The user's functions (n, m), in float64."""
-        if self.function is None:
-            raise ValueError("this result's functions are the user's own: pass them, as in rl.load(path, network=...)")
+        self.require_code()
         return self.function(x.to(**self.placement, copy=True)).reshape(len(x), -1).to(x)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -66,35 +65,16 @@ class GivenModes(Modes):
         return lower, upper
 
     def weights(self) -> dict[str, Tensor]:
-        return self.state_dict() | self.unused_weights
+        return self.stored_weights or self.state_dict()
 
-    def check(self, k: int) -> None:
-        if k != self.config["k"]:
-            raise ValueError(f"it has {k} eigenvalues but {self.config['k']} modes")
-
-    @classmethod
-    def rebuild(
-        cls, domain: Domain, config: dict[str, Any], weights: dict[str, Tensor], network: Callable | None
-    ) -> Modes:
+    def restore(self, network: Callable, weights: dict[str, Tensor]) -> Tensor:
         """`network` is the trained function. If that was a module, it may be a new one, or make one from d."""
-        own = {name: weights.pop(name) for name in ("mixing", "signature")}
-        modes = super().rebuild(domain, config, own, None)
-        assert isinstance(modes, GivenModes)
-        if network is None:
-            modes.unused_weights = weights
-            return modes
-        try:
-            makes_a_module = bool(weights) and not isinstance(network, nn.Module)
-            modes.function = network(domain.dim) if makes_a_module else network
-            modes.load_state_dict(own | weights)
-            x = _probes(domain, np.stack(modes.extent()))
-            modes.placement, values = _checked_values(modes.eval().function, x, torch.device("cpu"))
-            differs = (values - modes.signature).norm() > AGREEMENT * modes.signature.norm()
-        except Exception as error:
-            raise WrongNetworkError(f"network does not fit the functions that were trained: {error}") from error
-        if differs:
-            raise WrongNetworkError("network gives other values than the functions that were trained")
-        return modes
+        was_a_module = weights.keys() > {"mixing", "signature"}
+        self.function = network(self.domain.dim) if was_a_module and not isinstance(network, nn.Module) else network
+        self.load_state_dict(weights)
+        x = _probes(self.domain, np.stack(self.extent()))
+        self.placement, values = _checked_values(self.eval().function, x, torch.device("cpu"))
+        return values
 
 
 def _probes(domain: Domain, extent: np.ndarray) -> Tensor:
@@ -120,7 +100,7 @@ def _checked_values(function: Any, x: Tensor, device: torch.device) -> tuple[dic
         raise ValueError(f"train must return a function from (n, d) to (n, m); {tuple(x.shape)} gave {values.shape}")
     values = _finite_or_zero(values.reshape(len(x), -1).to(x))
     some = _finite_or_zero(function(x[:4].to(**placement, copy=True)).reshape(4, -1).to(x))
-    if (some - values[:4]).norm() > AGREEMENT * values.norm():
+    if not agree(torch.cat([some, values[4:]]), values):
         raise ValueError("train must return a function of each point alone, without batch statistics or dropout")
     return placement, values
 

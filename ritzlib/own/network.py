@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ritzlib.numerics.sampling import Sampler
 from ritzlib.numerics.tensors import seeded
+from ritzlib.own.adapter import agree
 from ritzlib.problem import Domain
 
 NetworkFactory = Callable[[int], nn.Module]
@@ -37,17 +38,13 @@ class OwnNetwork(nn.Module):
         return u if training else u.detach(), grad[:gradients]
 
 
-class BadNetworkError(ValueError):
-    """The user's `network` cannot serve as a trial function."""
-
-
 def build_network(network: NetworkFactory, domain: Domain, *key: int) -> OwnNetwork:
     """A new, checked network, whose random starting weights depend on `key` alone."""
     with seeded(*key):
         try:
             module = network(domain.dim)
         except Exception as error:
-            raise BadNetworkError(f"network({domain.dim}) failed: {error!r}") from error
+            raise ValueError(f"network({domain.dim}) failed: {error!r}") from error
         _check_module(module)
         net = OwnNetwork(module).cpu()
         _check_values(net, domain)
@@ -87,12 +84,12 @@ def fixed_points(domain: Domain, n: int) -> Tensor:
 
 def _check_module(module: Any) -> None:
     if not isinstance(module, nn.Module):
-        raise BadNetworkError(f"network must return a torch.nn.Module, got {module!r:.80}")
+        raise ValueError(f"network must return a torch.nn.Module, got {module!r:.80}")
     if not trainable(module):
-        raise BadNetworkError("network has no parameters to train")
+        raise ValueError("network has no parameters to train")
     for name, weights in module.state_dict().items():
         if not isinstance(weights, Tensor) or weights.dtype == torch.bfloat16:
-            raise BadNetworkError(f"network holds {name!r}, which is no tensor that a NumPy file can store")
+            raise ValueError(f"network holds {name!r}, which is no tensor that a NumPy file can store")
 
 
 @torch.no_grad()
@@ -103,19 +100,19 @@ def _check_values(net: OwnNetwork, domain: Domain) -> None:
     try:
         u = net.module(y.clone())
     except Exception as error:
-        raise BadNetworkError(f"network failed on points of shape {tuple(y.shape)}: {error!r}") from error
+        raise ValueError(f"network failed on points of shape {tuple(y.shape)}: {error!r}") from error
     if not isinstance(u, Tensor) or u.shape not in ((len(y),), (len(y), 1)) or not u.is_floating_point():
         got = f"shape {tuple(u.shape)} and type {u.dtype}" if isinstance(u, Tensor) else f"a {type(u).__name__}"
-        raise BadNetworkError(f"network must map points (n, d) to real values of shape (n,) or (n, 1), but gave {got}")
+        raise ValueError(f"network must map points (n, d) to real values of shape (n,) or (n, 1), but gave {got}")
     if not u.isfinite().all():
-        raise BadNetworkError("network gives NaN or infinity at points in [−1, 1]^d")
-    if (net.module(y[:100].clone()) - u[:100]).norm() > 1e-3 * u.norm():
-        raise BadNetworkError("network must give a value that depends on the point alone, not on the batch or chance")
+        raise ValueError("network gives NaN or infinity at points in [−1, 1]^d")
+    if not agree(torch.cat([net.module(y[:100].clone()), u[100:]]), u):
+        raise ValueError("network must give a value that depends on the point alone, not on the batch or chance")
     try:
         grad = net(y[:200], gradients=200)[1]
     except RuntimeError as error:
-        raise BadNetworkError(f"network cannot be differentiated by autograd: {error}") from error
+        raise ValueError(f"network cannot be differentiated by autograd: {error}") from error
     if not grad.isfinite().all():
-        raise BadNetworkError("network has a gradient that is NaN or infinite at points in [−1, 1]^d")
+        raise ValueError("network has a gradient that is NaN or infinite at points in [−1, 1]^d")
     if not has_true_gradients(net, domain):
-        raise BadNetworkError(f"network cannot be a trial function: {NOT_SMOOTH}")
+        raise ValueError(f"network cannot be a trial function: {NOT_SMOOTH}")

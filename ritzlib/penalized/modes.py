@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -10,13 +10,14 @@ from torch import Tensor, nn
 
 from ritzlib.numerics import checks
 from ritzlib.numerics.sampling import Sampler
-from ritzlib.own.network import BadNetworkError, NetworkFactory, build_network, fixed_points
+from ritzlib.own.adapter import UsersModes
+from ritzlib.own.network import NetworkFactory, build_network, fixed_points
 from ritzlib.penalized.factor import factor
 from ritzlib.penalized.network import ResidualNet, value
 from ritzlib.penalized.penalties import Penalties
 from ritzlib.penalized.settings import Settings
 from ritzlib.problem import Domain, Problem
-from ritzlib.result.modes import Modes, WrongNetworkError
+from ritzlib.result.modes import Modes
 
 MAX_K = 20
 INPUT_SPREAD = 0.3  # of the units that start as squares; well below 1, since each block squares them again
@@ -66,57 +67,30 @@ class ResidualModes(NetworkPerMode):
         self.networks.extend(ResidualNet(domain.dim, width, depth) for _ in range(k))
 
 
-class OwnModes(NetworkPerMode):
+class OwnModes(NetworkPerMode, UsersModes):
     """The modes of k of the user's networks. They are built from `seed`, so that what they draw at random and do not
     store, such as fixed Fourier features, comes out the same when a file is loaded."""
 
-    format_version = 2
-
-    def __init__(
-        self,
-        domain: Domain,
-        k: int,
-        seed: int,
-        network: NetworkFactory | None = None,
-        dirichlet: list[bool] | None = None,
-    ) -> None:
+    def __init__(self, domain: Domain, k: int, seed: int, dirichlet: list[bool] | None = None) -> None:
         super().__init__(domain, k, dirichlet, seed=seed)
-        self.unused_weights: dict[str, Tensor] = {}  # a file's, while there is no network to put them in
-        if network is not None:
-            self.networks.extend(build_network(network, domain, seed, j) for j in range(k))
+
+    def build(self, network: NetworkFactory) -> Self:
+        """Add the k networks, with their starting weights."""
+        seed, k = self.config["seed"], self.config["k"]
+        self.networks.extend(build_network(network, self.domain, seed, j) for j in range(k))
+        return self
 
     def minimisers(self, x: Tensor) -> Tensor:
-        if not self.networks:
-            raise ValueError("this result's network is the user's own: pass it, as in rl.load(path, network=...)")
+        self.require_code()
         return super().minimisers(x)
 
     def weights(self) -> dict[str, Tensor]:
-        return self.unused_weights or {**self.state_dict(), "signature": self._signature()}
+        return self.stored_weights or {**self.state_dict(), "signature": self._signature()}
 
-    @classmethod
-    def rebuild_network(
-        cls, domain: Domain, config: dict[str, Any], weights: dict[str, Tensor], network: Callable | None
-    ) -> Modes:
-        try:
-            modes = cls(domain, config["k"], config["seed"], network, config.get("dirichlet"))
-        except BadNetworkError as error:
-            raise WrongNetworkError(str(error)) from error
-        if network is None:
-            modes.unused_weights = weights
-            return modes
-        signature = weights.pop("signature")
-        try:
-            modes.load_state_dict(weights)
-        except RuntimeError as error:
-            raise WrongNetworkError(f"network has other layers than the one that was trained: {error}") from error
-        # Weights fit any network with layers of the same sizes, whatever its activations are.
-        if (modes._signature() - signature).norm() > 1e-3 * signature.norm():
-            raise WrongNetworkError("network takes the file's weights, but gives other values than the trained one")
-        return modes
-
-    def check(self, k: int) -> None:
-        if k != self.config["k"]:
-            raise ValueError(f"it has {k} eigenvalues but {self.config['k']} modes")
+    def restore(self, network: Callable, weights: dict[str, Tensor]) -> Tensor:
+        self.build(network)
+        self.load_state_dict({name: tensor for name, tensor in weights.items() if name != "signature"})
+        return self._signature()
 
     @torch.no_grad()
     def _signature(self) -> Tensor:
@@ -130,7 +104,7 @@ def new_modes(problem: Problem, settings: Settings, penalties: Penalties, sample
     dirichlet = problem.dirichlet.tolist() if penalties.eps1 == math.inf else None
     modes: NetworkPerMode
     if settings.network is not None:
-        modes = OwnModes(domain, settings.k, generator.initial_seed(), settings.network, dirichlet)
+        modes = OwnModes(domain, settings.k, generator.initial_seed(), dirichlet).build(settings.network)
     else:
         modes = ResidualModes(domain, settings.k, settings.width, settings.depth, dirichlet)
         gain = INPUT_SPREAD / _input_spreads(problem, sampler)
