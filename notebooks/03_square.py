@@ -362,6 +362,8 @@ study.claim(
     eps1_error < 0.3,
     section="Figure 1: the boundary penalty",
 )
+
+# %% tags=["nbval-check-output"]
 misfit = [max(abs(row[column] - row[1]).max() for row in readings) for column in (2, 3)]
 study.claim(
     "The 2-D figures show the potential and the ε₁ of the text",
@@ -384,6 +386,8 @@ study.claim(
     10 in by["eps2"] and not by["eps2"][10].converged and at_62 < 1 and stuck.max() < 1e-3,
     section="Figure 2: the constraint penalty",
 )
+
+# %% tags=["nbval-check-output"]
 narrow, wide = (worst(cube, by["width"].get(width)) for width in (5, 100))
 collapsed, collapse = faithful["width_5"].eigenvalues, worst(replace(paper.SQUARE, dim=3), faithful["width_5"])
 study.claim(

@@ -179,6 +179,8 @@ study.claim(
     stiff.robin > max(1, accuracy.robin),
     section="The runs",
 )
+
+# %% tags=["nbval-check-output"]
 ours, *_, theirs_at_our_cost = excess.values()
 study.claim(
     "Adam on uniform points is enough on the 10-D cube",

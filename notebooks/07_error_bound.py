@@ -806,6 +806,8 @@ study.claim(
     all(error < whole_error[k - 1] for k, error in passed_on.items()),
     section="Four errors one by one",
 )
+
+# %% tags=["nbval-check-output"]
 study.claim(
     "The rate at which the error falls with the number n of points",
     "O(1/n¹⁶)",

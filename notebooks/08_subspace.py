@@ -29,7 +29,6 @@ import ritzlib as rl
 from ritzlib.compendium import cases, paper, plots
 from ritzlib.compendium.runs import Solve
 from ritzlib.compendium.study import Study
-from ritzlib.subspace.sampled.cloud import tempering
 
 study = Study("08_subspace", globals())
 rng = np.random.default_rng(seed)
@@ -131,7 +130,7 @@ study.check("the sampled K gives the exact levels, and the symmetrised one does 
 
 # %% tags=["nbval-check-output"]
 dims = np.array([4, 10, 50])
-tau = np.array([tempering(d) for d in dims])
+tau = 1 - np.minimum(0.4, np.sqrt(1.3 / dims))
 W = np.exp(-(1 - tau) / 2 * rng.chisquare(dims, size=(100_000, len(dims))) / tau)  # u²/q, at points from q
 effective, predicted = W.mean(0) ** 2 / (W**2).mean(0), (1 - (1 - tau) ** 2) ** (dims / 2)
 as_derived = np.allclose(effective, predicted, atol=0.02) and effective.min() > 0.45
@@ -449,6 +448,8 @@ study.claim(
     all(worst[name] < theirs[name] / 300 for name in shared),
     section="Beside the paper",
 )
+
+# %% tags=["nbval-check-output"]
 trusted = np.concatenate([bars[name] / true[name] for name in converged] or [[np.nan]])
 study.claim(
     "Error bars",

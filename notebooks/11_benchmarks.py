@@ -39,7 +39,11 @@ absent = [name for name in ("block2", "netket", "ngsolve", "pyslise") if not imp
 if train and not study.smoke and absent:
     raise ModuleNotFoundError(f"the timings need {', '.join(absent)}; `make benchmark` installs them and runs it all")
 
+# %% [markdown]
+# Every section below takes its timings with these functions.
 
+
+# %% tags=["setup"]
 def ours(name: str, function: Callable, /, **arguments: object) -> list[list[float]]:
     """The (time, error) pairs that a function measures."""
     return study.runs({f"benchmark_{name}": Measure(function, arguments)}, timed=True)[f"benchmark_{name}"]
@@ -64,6 +68,11 @@ def with_tol(case: cases.Case, tol: float) -> np.ndarray:
     return rl.solve(case.problem, case.k, rl.Subspace(tol=tol)).eigenvalues
 
 
+# %% [markdown]
+# These turn the timings into tables and curves.
+
+
+# %% tags=["setup"]
 def race(target: float, contests: dict[str, dict[str, list]]) -> plots.Table:
     """For each problem and peer, the times to reach the target."""
     rows = []
@@ -197,6 +206,10 @@ def budgets(*steps: int, **settings: object) -> list[dict]:
     return study.size(ladder, [dict(steps=2, width=8, evaluation_points=4096, **settings)])
 
 
+# %% [markdown]
+# `Subspace` is timed at several numbers of steps, and DMRG at several triples of basis size, bond dimension and sweeps.
+
+# %%
 sweeps = {
     "chain": [(4, 8, 2), (5, 12, 2), (6, 16, 2), (6, 16, 3), (6, 24, 4)],
     "anharmonic": [(4, 12, 2), (6, 16, 3), (6, 32, 3), (6, 64, 3)],
@@ -356,6 +369,10 @@ def sized(dim: int = 5, k: int = 3, method: str = "Subspace", **changes: object)
     return Measure(cost, dict(dim=dim, k=k, method=method, settings=settings))
 
 
+# %% [markdown]
+# Each row compares a pair of runs, before and after one size grows.
+
+# %%
 growth = {
     "d": (sized(), sized(dim=50)),
     "k": (sized(), sized(k=30)),
@@ -421,6 +438,8 @@ study.claim(
     max(level) <= 2 and all(ratio(1e-8, curves, "scikit-fem") < 1 for curves in flat.values()),
     section="Polygons: finite elements",
 )
+
+# %% tags=["nbval-check-output"]
 chain, rotated = ({label: time_to(1e-5, points) for label, points in coupled[name].items()} for name in coupled)
 longest, least = (
     max(coupled["anharmonic"]["DMRG (block2)"]),
@@ -443,6 +462,8 @@ study.claim(
     max(sooner) < 1,
     section="Problems that do not separate",
 )
+
+# %% tags=["nbval-check-output"]
 pruned = ratio(2e-5, ten, "pruned basis")
 study.claim(
     "Against a pruned basis that is given the terms",
