@@ -33,7 +33,7 @@ help:
 	@echo "make seeds       solve the inseparable problems with three seeds, for notebook 13: about 20 minutes"
 	@echo "make rivals      tune and compare the neural rivals, for notebook 12: about 25 minutes"
 	@echo "make html        build the book in build/html"
-	@echo "make test        pytest, nbval, and every notebook from scratch at a tiny size"
+	@echo "make test        pytest, nbval, the book, and every notebook from scratch at a tiny size"
 	@echo "make lint        ruff and mypy"
 	@echo "make lab         open copies of the notebooks, in build/lab, in JupyterLab"
 
@@ -69,9 +69,11 @@ rivals: $(READY)
 html: $(READY)
 	$(PYTHON) -m notebooks.tools.book.build
 
+# Two workers take whole files in the order given. The short ones come last, so that both finish together.
 test: $(READY)
 	$(PYTHON) -m notebooks.tools.build reproduce --profile smoke
-	RITZLIB_STRICT=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest -q -n 2 --dist loadfile --nbval-lax --nbval-current-env notebooks/*.ipynb tests ritzlib
+	RITZLIB_STRICT=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder \
+		--nbval-lax --nbval-current-env tests notebooks/*.ipynb ritzlib
 
 lint: $(READY)
 	$(PYTHON) -m ruff check .

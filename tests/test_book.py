@@ -1,10 +1,13 @@
 """The book: the real one, built once, and a small one that is given one fault at a time."""
 
+import ast
 import base64
 import io
 import os
 import re
 import shutil
+from inspect import ismodule
+from pkgutil import resolve_name
 
 import jupytext
 import nbformat
@@ -16,15 +19,16 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import ritzlib as rl
-from notebooks.tools.book.build import BookError, write_book
+from notebooks.tools.book.build import SITE, BookError, main, write_book
 from notebooks.tools.book.check import broken_links
-from notebooks.tools.execution import KERNEL, ROOT, digest
+from notebooks.tools.execution import KERNEL, ROOT, digest, sources
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")  # within Sphinx and its theme
 
 CHAPTERS = sorted(path.stem for path in ROOT.glob("notebooks/[0-9][0-9]_*.py"))
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
-WIDTHS = (390, 1280)
+WIDTHS = (390, 1280)  # of a phone and a laptop, in pixels
+SCREEN = 30  # lines
 CLIPPED = """() => {
     const article = document.querySelector("article.bd-article");
     const hides = (overflow) => ["hidden", "clip"].includes(overflow);
@@ -55,10 +59,10 @@ def read(site, name):
 
 
 @pytest.fixture(scope="module")
-def book(tmp_path_factory):
-    site = tmp_path_factory.mktemp("book")
-    write_book(site)
-    return site
+def book():
+    """What `make html` writes, and where it writes it."""
+    main()
+    return SITE
 
 
 @pytest.fixture(scope="module")
@@ -127,6 +131,45 @@ def test_the_reference_has_the_public_names_and_their_parameters(book):
     assert [name for name in rl.__all__ if not page.find(id=f"ritzlib.{name}")] == ["__version__"]
     assert "problem" in [name.text for name in page.find(id="ritzlib.solve").parent.select(".field-list strong")]
     assert read(book, "helpers").find(id="ritzlib.compendium.study.Study.runs")
+
+
+def used_names(source):
+    """The full names of the project's functions, classes and constants that a notebook's `source` takes from it."""
+    nodes = list(ast.walk(ast.parse(source)))
+    imported = {}
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            imported |= {alias.asname or alias.name: alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            imported |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
+    ours = {name: path for name, path in imported.items() if path.split(".")[0] in ("ritzlib", "notebooks", "tests")}
+    modules = {name: path for name, path in ours.items() if ismodule(resolve_name(path))}
+    used = {path for name, path in ours.items() if name not in modules}
+    for node in nodes:
+        if isinstance(node, ast.Attribute) and (owner := ast.unparse(node.value)) in modules:
+            used.add(f"{modules[owner]}.{node.attr}")
+    return used
+
+
+def test_the_used_names_are_those_imported_and_those_read_from_a_module():
+    source = (
+        "import numpy as np, ritzlib as rl\nfrom ritzlib import testbed, Box as B\nrl.Ball(np.pi).dim, testbed.plot"
+    )
+    assert used_names(source) == {"ritzlib.Box", "ritzlib.Ball", "ritzlib.testbed.plot"}
+
+
+def test_the_notebooks_use_only_names_that_the_reference_documents(book):
+    documented = {entry["id"] for page in ("library", "helpers") for entry in read(book, page).select("dt[id]")}
+    undocumented = []
+    for source in sources():
+        undocumented += [f"{source.name}: {name}" for name in used_names(source.read_text("utf-8")) - documented]
+    assert sorted(undocumented) == []
+
+
+@pytest.mark.parametrize("source", sources(), ids=lambda path: path.stem)
+def test_no_code_cell_is_longer_than_a_screen(source):
+    cells = [cell.source.splitlines() for cell in jupytext.read(source).cells if cell.cell_type == "code"]
+    assert [lines[0] for lines in cells if len(lines) > SCREEN] == []
 
 
 def test_the_bibtex_says_what_the_citation_file_says():

@@ -2,45 +2,53 @@
 
 import hashlib
 import json
-import os
+import math
 import re
-import shutil
+import runpy
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
+import jupytext
 import nbformat
 import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 import ritzlib as rl
-from notebooks.tools import execution as notebooks
+from notebooks.tools import build, execution
 from ritzlib.compendium import paper
+from ritzlib.compendium.runs import Solve
 from ritzlib.compendium.study import StaleRunError, Study
+from ritzlib.penalized import terms
 
 ROOT = Path(__file__).parents[1]
 PARAMETERS = dict(profile="standard", seed=0, train=False, output="", device="cpu", scheduler="")
 
 
 @pytest.fixture
-def copy(tmp_path):
-    for folder in ("ritzlib", "notebooks", "data"):
-        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    return tmp_path
+def tiny(tmp_path, monkeypatch):
+    """The source of a project's only notebook, beside which is that notebook, executed."""
+    (tmp_path / "notebooks").mkdir()
+    monkeypatch.chdir(tmp_path)
+    source = tmp_path / "notebooks/00_overview.py"
+    write(source, "As built")
+    write(source.with_suffix(".ipynb"), "As built")
+    return source
 
 
-def run(root, *command):
-    environment = os.environ | {"PYTHONPATH": str(root)}
-    return subprocess.run([sys.executable, *command], cwd=root, env=environment, capture_output=True, text=True)
+def write(path, prose, execution_count=1):
+    """Write either file of a notebook of two cells, which was built when its `prose` was "As built"."""
+    code = new_code_cell("pass", execution_count=execution_count)
+    built_from = execution.digest(new_notebook(cells=[new_markdown_cell("As built"), code]))
+    notebook = new_notebook(cells=[new_markdown_cell(prose), code], metadata={"built_from": built_from})
+    jupytext.write(notebook, path, fmt="py:percent" if path.suffix == ".py" else "ipynb")
 
 
-def nbval(root, name):
-    return run(root, "-m", "pytest", "--nbval-lax", "--nbval-current-env", f"notebooks/{name}.ipynb")
-
-
-@pytest.mark.parametrize("source", notebooks.sources(), ids=lambda path: path.stem)
+@pytest.mark.parametrize("source", execution.sources(), ids=lambda path: path.stem)
 def test_each_notebook_is_its_source_executed(source):
-    assert notebooks.faults(source) == []
+    assert execution.faults(source) == []
     cells = nbformat.read(source.with_suffix(".ipynb"), 4).cells
     assert any("nbval-check-output" in cell.metadata.get("tags", []) for cell in cells)
 
@@ -53,35 +61,45 @@ def test_the_stored_runs_and_figures_are_the_ones_that_the_notebooks_made():
     assert figures == {path.name for path in (ROOT / "figures").glob("[!.]*")}
 
 
-@pytest.mark.parametrize("source", notebooks.sources(), ids=lambda path: path.stem)
+@pytest.mark.parametrize("source", execution.sources(), ids=lambda path: path.stem)
 def test_each_claim_names_a_section_of_its_notebook(source):
     sections = json.loads((ROOT / f"data/claims/{source.stem}.json").read_bytes())["sections"]
     assert set(sections) <= set(re.findall(r"^# ##+ (.*)$", source.read_text("utf-8"), re.MULTILINE))
 
 
-def test_a_stale_or_unexecuted_notebook_is_caught(copy):
-    source = copy / "notebooks/05_ball.py"
-    notebook = nbformat.read(source.with_suffix(".ipynb"), 4)
-    next(cell for cell in reversed(notebook.cells) if cell.cell_type == "code").execution_count = None
-    nbformat.write(notebook, source.with_suffix(".ipynb"))
-    assert notebooks.faults(source) == ["unexecuted"]
-    source.write_text(source.read_text().replace("< 1.5", "< 15"))
-    assert "stale" in notebooks.faults(source)
+def test_a_stale_or_unexecuted_notebook_is_caught(tiny):
+    assert execution.faults(tiny) == []
+    write(tiny.with_suffix(".ipynb"), "As built", execution_count=None)
+    assert execution.faults(tiny) == ["unexecuted"]
+    write(tiny, "Rewritten")
+    assert execution.faults(tiny) == ["stale", "unexecuted"]
 
 
-def test_a_wrong_loss_term_is_caught(copy):
-    path = copy / "ritzlib/penalized/terms.py"
-    path.write_text(path.read_text().replace("+ 2 * orthogonality", "+ orthogonality"))
-    outcome = nbval(copy, "02_training")
-    assert outcome.returncode == 1 and "not borne out: the two losses and their gradients agree" in outcome.stdout
+def test_notebook_2_catches_a_wrong_loss_term(monkeypatch):
+    right = terms.paper_loss
+
+    def half_the_orthogonality(energy, norm, overlaps, eps2):
+        return right(energy, norm, overlaps / math.sqrt(2), eps2)
+
+    monkeypatch.setattr(terms, "paper_loss", half_the_orthogonality)
+    with pytest.raises(AssertionError, match="not borne out: the two losses and their gradients agree"):
+        runpy.run_path(str(ROOT / "notebooks/02_training.py"))
 
 
-def test_a_tampered_run_is_caught(copy):
-    result = rl.load(copy / "data/runs/training_default_0.npz")
-    result.eigenvalues[0] *= 0.9995
-    result.save(copy / "data/runs/training_default_0.npz")
-    outcome = nbval(copy, "02_training")
-    assert outcome.returncode == 1 and "do not give its stored eigenvalues" in outcome.stdout
+def test_a_tampered_run_is_caught():
+    jobs = {"training_default_0": Solve(rl.Problem(rl.Box([0, 0], [1, 1])), 3, rl.Penalized(50.0, 200.0))}
+    study = Study("02_training", PARAMETERS)
+    results = study.runs(jobs)
+    study.verify(jobs, results)
+    results["training_default_0"].eigenvalues[0] *= 0.9995
+    with pytest.raises(AssertionError, match="'training_default_0' do not give its stored eigenvalues"):
+        study.verify(jobs, results)
+
+
+def test_nbval_sees_that_notebook_2_verifies_its_runs():
+    cells = nbformat.read(ROOT / "notebooks/02_training.ipynb", 4).cells
+    compared = [cell.outputs for cell in cells if "nbval-check-output" in cell.metadata.get("tags", [])]
+    assert "3 runs: the weights give the stored eigenvalues" in str(compared)
 
 
 @pytest.mark.parametrize(
@@ -105,32 +123,46 @@ def test_finished_runs_are_kept_when_a_build_resumes(tmp_path, capsys):
     assert capsys.readouterr().err.split("\n")[:2] == ["  1 of 1: a", "  1 of 1: b"]
 
 
-def test_the_advice_loses_no_edit_if_both_files_of_a_notebook_were_edited(copy):
-    source = copy / "notebooks/05_ball.py"
-    for path in (source, source.with_suffix(".ipynb")):
-        path.write_text(path.read_text().replace("Why uniform points fail here", f"Notes in {path.suffix}"))
+def test_the_advice_loses_no_edit_if_both_files_of_a_notebook_were_edited(tiny):
+    write(tiny, "Notes in .py")
+    write(tiny.with_suffix(".ipynb"), "Notes in .ipynb")
     with pytest.raises(SystemExit, match="has changed too") as advice:
-        notebooks.protect_edits(source)
+        execution.protect_edits(tiny)
     arguments = str(advice.value).partition(".venv/bin/jupytext")[2].splitlines()[0].split()
-    assert run(copy, "-m", "jupytext", *arguments).returncode == 0
-    assert "Notes in .py" in source.read_text()
-    assert "Notes in .ipynb" in (copy / arguments[-1]).read_text()
+    subprocess.run([sys.executable, "-m", "jupytext", *arguments], check=True)
+    assert "Notes in .py" in tiny.read_text()
+    assert "Notes in .ipynb" in Path(arguments[-1]).read_text()
 
 
-def test_a_build_does_not_overwrite_a_readers_edit(copy):
-    path = copy / "notebooks/05_ball.ipynb"
-    path.write_text(edited := path.read_text().replace("Why uniform points fail here", "My notes"))
-    outcome = run(copy, "-m", "notebooks.tools.build", "figures", "--notebook", "05")
-    assert outcome.returncode and "has edits" in outcome.stderr and path.read_text() == edited
+def test_a_build_does_not_overwrite_a_readers_edit(tiny, monkeypatch):
+    notebook = tiny.with_suffix(".ipynb")
+    write(notebook, "My notes")
+    edited = notebook.read_text()
+    monkeypatch.setattr(build, "ROOT", tiny.parents[1])
+    monkeypatch.setattr(sys, "argv", ["build", "figures", "--notebook", "00"])
+    with pytest.raises(SystemExit, match="00_overview.ipynb has edits"):
+        build.main()
+    assert notebook.read_text() == edited
 
 
 @pytest.mark.parametrize(
-    "name, wrong",
-    [("profile", {"profile": "fast"}), ("train", {"train": "false"}), ("'sede'", {"In": ["# Parameters\nsede = 1"]})],
+    "message, wrong",
+    [
+        ("^profile must be one of .*got 'fast'", {"profile": "fast"}),
+        ("^train must be one of .*got 'false'", {"train": "false"}),
+        ("^a parameter's name must be one of .*got 'sede'", {"In": ["# Parameters\nsede = 1"]}),
+    ],
 )
-def test_a_wrong_notebook_parameter_is_named(name, wrong):
-    with pytest.raises(ValueError, match=name):
+def test_a_wrong_notebook_parameter_is_named(message, wrong):
+    with pytest.raises(ValueError, match=message):
         Study("test", PARAMETERS | wrong)
+
+
+@pytest.mark.parametrize("module", sorted(set(re.findall(r" -m (\w+\.[\w.]+)", (ROOT / "Makefile").read_text()))))
+def test_each_module_that_make_runs_exists(module):
+    spec = find_spec(module)
+    is_package = spec is not None and spec.submodule_search_locations is not None
+    assert find_spec(f"{module}.__main__") if is_package else spec
 
 
 def test_a_wrong_make_parameter_is_named():

@@ -1,6 +1,8 @@
 """Imports point one way, and no solver can see an exact answer."""
 
 import ast
+import re
+from functools import cache
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -21,23 +23,29 @@ def layer(module):
     return [*module.split("."), ""][1]
 
 
+@cache
+def nodes(module):
+    """Every node of the module's syntax tree."""
+    return list(ast.walk(ast.parse(MODULES[module].read_text("utf-8"))))
+
+
 def imports(module):
-    """The library's modules that this one imports, anywhere in its file."""
+    """The project's modules that this one imports, anywhere in its file."""
     package = module if MODULES[module].stem == "__init__" else module.rpartition(".")[0]
     found = set()
-    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
+    for node in nodes(module):
         if isinstance(node, ast.Import):
             found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             base = resolve_name("." * node.level + (node.module or ""), package)
             found |= {f"{base}.{a.name}" if f"{base}.{a.name}" in MODULES else base for a in node.names}
-    return {name for name in found if name.partition(".")[0] == "ritzlib"}
+    return {name for name in found if name.partition(".")[0] in ("ritzlib", "notebooks", "tests")}
 
 
 @pytest.mark.parametrize("module", MODULES)
 def test_imports_point_up_the_list(module):
     for imported in imports(module):
-        assert imported in MODULES
+        assert imported in MODULES  # the wheel holds neither notebooks/ nor tests/
         assert LAYERS.index(layer(imported)) <= LAYERS.index(layer(module)), imported
 
 
@@ -52,6 +60,21 @@ def test_no_solver_imports_an_exact_answer():
         waiting |= imports(module) - reached
     assert {"ritzlib.penalized.training", "ritzlib.subspace.gauss.product.space"} <= reached
     assert not {layer(module) for module in reached} & {"compendium", "testbed"}  # where all the answers are
+
+
+def takes_any_method(node):
+    """Whether this parameter, field or variable is `method: Any`. Ruff and mypy can only ban `Any` for every name."""
+    if not isinstance(node, ast.arg | ast.AnnAssign) or node.annotation is None:
+        return False
+    name = node.arg if isinstance(node, ast.arg) else ast.unparse(node.target).removeprefix("self.")
+    return name == "method" and re.search(r"\bAny\b", ast.unparse(node.annotation)) is not None
+
+
+def test_no_method_is_annotated_as_any():
+    found = []
+    for module in MODULES:
+        found += [f"{module}:{node.lineno}" for node in nodes(module) if takes_any_method(node)]
+    assert found == []
 
 
 def test_the_notebooks_folder_holds_no_library_code():

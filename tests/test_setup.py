@@ -1,4 +1,4 @@
-"""The lock, the making of .venv, and the reader's copies of the notebooks."""
+"""The lock, the wheel's packages, the making of .venv, and the reader's copies of the notebooks."""
 
 import os
 import platform
@@ -16,12 +16,14 @@ import yaml
 from nbformat.v4 import new_markdown_cell, new_notebook
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from setuptools import find_namespace_packages
 
 from notebooks.tools import install, lab
 from notebooks.tools.execution import ROOT, digest
 from ritzlib.compendium.study import Study
 
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+PROJECT = PYPROJECT["project"]
 EXTRAS = [line for name, lines in PROJECT["optional-dependencies"].items() if name != "peers" for line in lines]
 DIRECT = [Requirement(line) for line in PROJECT["dependencies"] + EXTRAS]
 CUDA = ("cuda-", "nvidia-", "triton")  # left to PyTorch, whose CPU build needs none
@@ -57,6 +59,11 @@ def test_the_conda_environment_is_in_step_with_the_lock():
     for name in (canonicalize_name(requirement.name) for requirement in DIRECT):
         assert f"{LOCKED[name]}.".startswith(f"{conda[name]}."), name
     assert all(conda[name] == LOCKED[name] for name in ("torch", "numpy", "scipy", "shapely", "matplotlib"))
+
+
+def test_the_wheel_holds_neither_the_notebooks_tools_nor_the_sweeps():
+    packages = find_namespace_packages(ROOT, **PYPROJECT["tool"]["setuptools"]["packages"]["find"])
+    assert {package.partition(".")[0] for package in packages} == {"ritzlib"}
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ class Build:
 
     def _chosen_sources(self) -> list[Path]:
         """Those named, or all; and the overview, if the claims that it lists may change."""
-        everything = sources()
+        everything = sources(ROOT)
         unknown = self.named - {key for source in everything for key in (source.stem, source.stem[:2])}
         if unknown:
             known = ", ".join(sorted(source.stem for source in everything))

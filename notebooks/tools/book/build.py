@@ -13,6 +13,7 @@ from notebooks.tools.book import cells, links
 from notebooks.tools.book.check import broken_links
 from notebooks.tools.execution import ROOT, faults, sources
 
+SITE = ROOT / "build/html"
 MATHJAX = Path(jupyter_server_mathjax.__file__).parent / "static"
 
 
@@ -62,7 +63,7 @@ def _run_sphinx(root: Path, source: Path, site: Path) -> None:
 
 def main() -> None:
     try:
-        write_book(ROOT / "build/html")
+        write_book(SITE)
     except BookError as error:
         sys.exit(f"The book was not written: {error}")
     print("Open build/html/index.html")
