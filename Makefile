@@ -69,9 +69,10 @@ rivals: $(READY)
 html: $(READY)
 	$(PYTHON) -m notebooks.tools.book.build
 
-# Two workers take whole files in the order given. The short ones come last, so that both finish together.
+# The tiny notebooks save their figures, and with MPLBACKEND=agg do not also display them: nbval does that.
+# pytest's two workers take whole files in the order given. The short ones come last, so that both finish together.
 test: $(READY)
-	$(PYTHON) -m notebooks.tools.build reproduce --profile smoke
+	MPLBACKEND=agg $(PYTHON) -m notebooks.tools.build reproduce --profile smoke
 	RITZLIB_STRICT=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder \
 		--nbval-lax --nbval-current-env tests notebooks/*.ipynb ritzlib
 

@@ -154,7 +154,7 @@ for name, run in faithful.items():
 plots.Table(["run", "λ of networks 1, 2, 3", "exact Robin λ₁, λ₂", "‖ξ‖²", "converged"], rows)
 
 # %% tags=["nbval-check-output"]
-study.verify(jobs | slow, runs)
+study.verify(jobs | study.size(slow, {}), runs)
 
 # %% [markdown]
 # ## Figure 1: the boundary penalty

@@ -12,10 +12,12 @@ import os
 import shutil
 import sys
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
-from notebooks.tools.execution import ROOT, execute, protect_edits, sources
+from notebooks.tools.execution import ROOT, LocalKernel, execute, protect_edits, shared_kernel, sources
 from ritzlib.compendium.study import PROFILES, STRICT
 from ritzlib.numerics.files import replacing
 from ritzlib.solver import find_device
@@ -56,10 +58,7 @@ class Build:
             for source in self.sources:
                 self._build(source)
         else:
-            os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-            with ThreadPoolExecutor(2) as pool:
-                list(pool.map(self._build, self.sources[:-1]))
-            self._build(self.sources[-1])
+            self._build_two_at_a_time()
         if self.publishes:
             self._clear_stage()
         else:
@@ -87,14 +86,29 @@ class Build:
             print(f"Resuming from {self.stage.relative_to(ROOT)}; delete that folder to start afresh.", flush=True)
         (self.stage / "notebooks").mkdir(parents=True, exist_ok=True)
 
-    def _build(self, source: Path) -> None:
+    def _build_two_at_a_time(self) -> None:
+        """Each notebook on one core. The last may be the overview, which needs the others' claims, so it waits."""
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+        *others, last = self.sources
+        waiting = iter(others)
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(self._build_in_turn, [waiting, waiting]))
+        self._build(last)
+
+    def _build_in_turn(self, waiting: Iterator[Path]) -> None:
+        """Until none is `waiting`. At the smoke size, starting a kernel for each would take a quarter of the time."""
+        with shared_kernel() if self.options.profile == "smoke" else nullcontext() as kernel:
+            for source in waiting:
+                self._build(source, kernel)
+
+    def _build(self, source: Path, kernel: LocalKernel | None = None) -> None:
         started = time.perf_counter()
         parameters = {name: getattr(self.options, name) for name in ("profile", "seed", "device", "scheduler")}
         parameters["train"] = self.command == "reproduce" and not self._keeps_timings(source)
         parameters["output"] = str(self.stage)
         if self.command == "published" and source.stem == SQUARE:
             parameters["train_published"] = True
-        execute(source, self.stage / "notebooks" / f"{source.stem}.ipynb", parameters, tidy=self.publishes)
+        execute(source, self.stage / "notebooks" / f"{source.stem}.ipynb", parameters, self.publishes, kernel)
         print(f"{source.stem}: {time.perf_counter() - started:.0f} s", flush=True)
         if self.publishes:
             self._publish(source)

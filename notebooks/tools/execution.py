@@ -4,6 +4,8 @@ import hashlib
 import json
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,9 @@ import jupytext
 import nbformat
 import papermill
 from jupyter_client import AsyncKernelManager
+from jupyter_core.utils import run_sync
 from nbformat import NotebookNode
+from nbformat.v4 import new_code_cell
 
 ROOT = Path(__file__).resolve().parents[2]
 KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
@@ -23,6 +27,17 @@ class LocalKernel(AsyncKernelManager):
     def __init__(self, **settings: Any) -> None:
         self.folder = tempfile.TemporaryDirectory()
         super().__init__(transport="ipc", ip=f"{self.folder.name}/kernel", **settings)
+
+
+@contextmanager
+def shared_kernel() -> Iterator[LocalKernel]:
+    """A kernel for one notebook after another, so that torch is imported only once. The first notebook starts it."""
+    kernel = LocalKernel()
+    try:
+        yield kernel
+    finally:
+        if kernel.has_kernel:
+            run_sync(kernel.shutdown_kernel)()
 
 
 def sources(root: Path = ROOT) -> list[Path]:
@@ -74,14 +89,19 @@ def protect_edits(source: Path) -> None:
     sys.exit(f"notebooks/{target.name} has edits that {source.name} lacks, and a build would overwrite them.\n{advice}")
 
 
-def execute(source: Path, target: Path, parameters: dict[str, Any], tidy: bool) -> None:
-    """Write the executed notebook to `target`. A `tidy` one holds nothing of this machine or this moment."""
+def execute(source: Path, target: Path, parameters: dict[str, Any], tidy: bool, kernel: LocalKernel | None) -> None:
+    """Write the executed notebook to `target`. A `tidy` one holds nothing of this machine or this moment.
+
+    It runs in a new kernel, or in the given `kernel` once that has forgotten its variables.
+    """
     notebook = jupytext.read(source)
     notebook.metadata = {"kernelspec": KERNEL, "built_from": digest(notebook)}
+    if kernel is not None:
+        notebook.cells.insert(0, new_code_cell("%reset -f"))
     nbformat.write(notebook, target)
     log = None if parameters.get("profile") == "smoke" else sys.stderr
     done = papermill.execute_notebook(
-        target, target, parameters, progress_bar=False, stderr_file=log, kernel_manager_class=LocalKernel
+        target, target, parameters, progress_bar=False, stderr_file=log, kernel_manager_class=LocalKernel, km=kernel
     )
     if tidy:
         done.metadata = {**notebook.metadata, "language_info": done.metadata.language_info}
