@@ -55,15 +55,16 @@ benchmark: $(READY)
 
 sweep: $(READY)
 	$(PYTHON) -m tests.sweep
+	$(PYTHON) -m tests.sweep --named
 	$(PYTHON) -m tests.sweep --high --steps 1000
 	$(PYTHON) -m notebooks.tools.build figures --notebook "08 09"
 
 seeds: $(READY)
-	$(PYTHON) -m ritzlib.testbed.seeds
+	$(PYTHON) -m tests.sweep.seeds
 	$(PYTHON) -m notebooks.tools.build figures --notebook 13
 
 rivals: $(READY)
-	$(PYTHON) -m ritzlib.testbed.rivals
+	$(PYTHON) -m tests.sweep.rivals
 	$(PYTHON) -m notebooks.tools.build figures --notebook 12
 
 html: $(READY)
