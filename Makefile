@@ -33,7 +33,7 @@ help:
 	@echo "make seeds       solve the inseparable problems with three seeds, for notebook 13: about 20 minutes"
 	@echo "make rivals      tune and compare the neural rivals, for notebook 12: about 25 minutes"
 	@echo "make html        build the book in build/html"
-	@echo "make test        pytest, nbval, and every notebook from scratch at a tiny size"
+	@echo "make test        pytest, nbval, the book, and every notebook from scratch at a tiny size"
 	@echo "make lint        ruff and mypy"
 	@echo "make lab         open copies of the notebooks, in build/lab, in JupyterLab"
 
@@ -55,23 +55,27 @@ benchmark: $(READY)
 
 sweep: $(READY)
 	$(PYTHON) -m tests.sweep
+	$(PYTHON) -m tests.sweep --named
 	$(PYTHON) -m tests.sweep --high --steps 1000
 	$(PYTHON) -m notebooks.tools.build figures --notebook "08 09"
 
 seeds: $(READY)
-	$(PYTHON) -m ritzlib.testbed.seeds
+	$(PYTHON) -m tests.sweep.seeds
 	$(PYTHON) -m notebooks.tools.build figures --notebook 13
 
 rivals: $(READY)
-	$(PYTHON) -m ritzlib.testbed.rivals
+	$(PYTHON) -m tests.sweep.rivals
 	$(PYTHON) -m notebooks.tools.build figures --notebook 12
 
 html: $(READY)
 	$(PYTHON) -m notebooks.tools.book.build
 
+# The tiny notebooks save their figures, and with MPLBACKEND=agg do not also display them: nbval does that.
+# pytest's two workers take whole files in the order given. The short ones come last, so that both finish together.
 test: $(READY)
-	$(PYTHON) -m notebooks.tools.build reproduce --profile smoke
-	RITZLIB_STRICT=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest -q -n 2 --dist loadfile --nbval-lax --nbval-current-env notebooks/*.ipynb tests ritzlib
+	MPLBACKEND=agg $(PYTHON) -m notebooks.tools.build reproduce --profile smoke
+	RITZLIB_STRICT=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder \
+		--nbval-lax --nbval-current-env tests notebooks/*.ipynb ritzlib
 
 lint: $(READY)
 	$(PYTHON) -m ruff check .
