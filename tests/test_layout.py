@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "ritzlib"
-LAYERS = ["numerics", "problem", "result", "penalized", "subspace", "own", "solver"]
+LAYERS = ["numerics", "problem", "result", "subspace", "own", "penalized", "solver"]
 LAYERS += ["", "compendium", "testbed"]
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
@@ -53,11 +53,21 @@ def test_no_import_goes_in_a_circle():
     assert set(TopologicalSorter({module: imports(module) for module in MODULES}).static_order()) == set(MODULES)
 
 
-def test_no_solver_imports_an_exact_answer():
-    reached, waiting = set(), {"ritzlib"}
+def reached_from(start):
+    reached, waiting = set(), {start}
     while waiting:
         reached.add(module := waiting.pop())
         waiting |= imports(module) - reached
+    return reached
+
+
+def test_the_papers_method_needs_nothing_of_ours():
+    reached = reached_from("ritzlib.penalized")
+    assert "ritzlib.penalized.terms" in reached and "subspace" not in map(layer, reached)
+
+
+def test_no_solver_imports_an_exact_answer():
+    reached = reached_from("ritzlib")
     assert {"ritzlib.penalized.training", "ritzlib.subspace.gauss.product.space"} <= reached
     assert not {layer(module) for module in reached} & {"compendium", "testbed"}  # where all the answers are
 

@@ -70,7 +70,7 @@ def interval(
     series *= np.sign((weights * np.exp(-s)) @ legendre.legval(s, series).T)
 
     def modes(t: np.ndarray) -> np.ndarray:
-        return legendre.legval((np.asarray(t) - lower) / half - 1, series).T
+        return legendre.legvander((np.asarray(t) - lower) / half - 1, len(series) - 1) @ series
 
     return levels, modes
 

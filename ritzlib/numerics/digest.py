@@ -27,7 +27,7 @@ INSTALLED = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib
 BITS = 36  # of a float's mantissa; the later ones of a computed constant differ between machines
 
 
-def method_fingerprint(method: Any) -> dict[str, Any]:
+def method_fingerprint(method: object) -> dict[str, Any]:
     """The method's name and attributes as JSON can hold them: plain ones as they are, and others as their `digest`."""
     fingerprint = {name: _plain(value) for name, value in vars(method).items()}
     if not type(method).__module__.startswith("ritzlib."):

@@ -31,6 +31,9 @@ def tempering(dim: int) -> float:
     """The power τ for walkers on q = (ρu²)^τ. The residual lives in the tails, which need more points than u² gives.
 
     For a Gaussian, the weights ρu²/q leave the share (1 − (1 − τ)²)^(d/2) of the points effective. This τ keeps half.
+
+    >>> round((1 - (1 - tempering(40)) ** 2) ** 20, 1)
+    0.5
     """
     return 1 - min(0.4, math.sqrt(1.3 / dim))
 

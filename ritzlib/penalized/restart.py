@@ -58,13 +58,14 @@ def _lowest_orthogonal(K: Tensor, M: Tensor, count: int, penalty: float) -> Tens
     return vectors[:, 0]
 
 
-def fit(net: nn.Module, domain: Domain, target: Target, generator: torch.Generator) -> None:
+def fit(net: nn.Module, domain: Domain, target: Target, most_steps: int, generator: torch.Generator) -> None:
     """Bring a network close to the `target`, by least squares."""
+    steps = min(FIT_STEPS, most_steps)
     optimizer = Soap(net.parameters(), FIT_RATE)
-    for step in range(FIT_STEPS):
+    for step in range(steps):
         rows = torch.randint(len(target.x), (FIT_POINTS,), generator=generator, device=generator.device)
         misfit = value(net, domain, target.x[rows]) - target.values[rows]
-        optimizer.param_groups[0]["lr"] = FIT_RATE * (1 - step / FIT_STEPS)
+        optimizer.param_groups[0]["lr"] = FIT_RATE * (1 - step / steps)
         optimizer.zero_grad()
         (target.mass[rows] @ misfit.square() / target.mass[rows].sum()).backward()
         nn.utils.clip_grad_norm_(net.parameters(), 1)

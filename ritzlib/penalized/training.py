@@ -161,7 +161,7 @@ class Training:
 
     def _restart(self, j: int, target: Target) -> None:
         self.networks[j].load_state_dict(self.starting_weights[j])
-        fit(self.networks[j], self.problem.domain, target, self.control.generator)
+        fit(self.networks[j], self.problem.domain, target, self.settings.steps[j], self.control.generator)
         self.restarts[j] += 1
         self.history.sums[j] = 0
         self.train(j, {})
