@@ -66,6 +66,7 @@ class Soap(Optimizer):
 
 
 def _update(parameter: Tensor, state: dict[str, Any], lr: float, beta1: float, beta2: float) -> None:
+    """One step for one parameter. The `state` holds Adam's two moments in the rotated basis, L, R, Q_L and Q_R."""
     assert parameter.grad is not None
     G = parameter.grad
     if G.ndim < 2:
@@ -83,12 +84,12 @@ def _update(parameter: Tensor, state: dict[str, Any], lr: float, beta1: float, b
     unbiased_rate = lr * (1 - beta2**step) ** 0.5 / (1 - beta1**step)
     parameter.sub_(QL @ direction @ QR.mT, alpha=unbiased_rate)
 
-    # On small layers the cost is the number of calls. The bases change slowly, so they are tended less often.
+    # On small layers the cost is the number of calls. The bases change slowly, so they are updated less often.
     if step % 2:
         state["L"].lerp_(G @ G.mT, 2 * (1 - beta2))
         state["R"].lerp_(G.mT @ G, 2 * (1 - beta2))
     if step % (10 if step < 200 else 40) == 0:
-        _turn_bases(state)
+        _update_bases(state)
 
 
 def _first_state(G: Tensor) -> dict[str, Any]:
@@ -98,7 +99,7 @@ def _first_state(G: Tensor) -> dict[str, Any]:
 
 
 def _eigenvectors(C: Tensor) -> Tensor:
-    """As columns, the largest eigenvalue's first. A slight ramp parts equal ones, or rounding would pick a basis."""
+    """As columns, the largest eigenvalue's first. A tiny diagonal splits equal ones reproducibly."""
     finite = C.isfinite().all()  # eigh would raise otherwise, and an `if` would wait for the GPU
     exact = torch.where(finite, C.double(), 0)
     ramp = torch.linspace(0, 1e-9, C.shape[-1], dtype=exact.dtype, device=C.device).diag()
@@ -106,7 +107,7 @@ def _eigenvectors(C: Tensor) -> Tensor:
     return torch.where(finite, vectors, torch.nan).flip(-1).to(C)
 
 
-def _turn_bases(state: dict[str, Any]) -> None:
+def _update_bases(state: dict[str, Any]) -> None:
     """Bring Q_L and Q_R closer to the eigenvectors of L and R, and carry Adam's moments along."""
     mean = state["QL"] @ state["mean"] @ state["QR"].mT
     state["QL"], rows = _orthogonal_iteration(state["L"], state["QL"])

@@ -1,136 +1,176 @@
-"""Gaussian states move downhill in their energy, by shifting and by changing their widths. Walls repel them."""
+"""Minimise the energy of Gaussian states over their centres and widths. A barrier term keeps them off the walls.
+
+For m Gaussians, gradients and steps are (2, m, d): first for the centres, in widths, and then for the log widths.
+"""
 
 import numpy as np
 import torch
 
 from ritzlib.subspace.locate.landscape import DIFFERENCE, HUGE, Gaussians, Landscape
 
-MOST_STEPS, WATCHED = 90, 20  # of a descent, and the last ones, in which a Gaussian at rest hardly moves
-SETTLED = 0.03  # a descent ends once all its steps are shorter
-FIRST_STEP = 0.3, 0.05  # of a centre in widths, and of log σ
-LEAST_STEP, LONGEST_STEP = 0.01, (HUGE, 0.4)
-SAMPLES = 8  # for the gradient of a weight's energy
-TOO_NARROW = 2000  # widths in one step; no dip is that far from its well, so the Gaussian must widen
-ROUNDING = 1e-14  # of an energy
-CLEARANCE = 1.3  # of the wall barrier; it gives a Gaussian in a box the width of the box's ground state
-GAUSS_NODES = 3**0.5 * np.array([-1, 0, 1])  # for a standard normal variable
+MOST_STEPS = 90  # steps that grow by `GROWTH` cover 1e13 widths in these
+GROWTH, SHRINKAGE = 1.4, 0.5  # of a step size, while its gradient keeps its sign and when that changes
+FIRST_STEP = np.reshape([0.3, 0.05], (2, 1, 1))
+LONGEST_STEP = np.reshape([HUGE, 0.4], (2, 1, 1))  # a centre may have far to go
+LEAST_STEP = 0.01  # so that a step size can soon grow again
+CONVERGED_STEP = 0.03  # training refines a well, so a few percent of a width are enough
+TOO_NARROW = 2000  # widths in one step; no start is that far from its well, so the Gaussian must widen
+LAST_STEPS, JITTER = 20, (10, 2)  # over these steps, noise in the gradient may move a centre and a log width so far
+SAMPLES = 8  # points, for the gradient of the kinetic energy where ρ varies
+ROUNDING = 1e-14  # relative, of an energy
+CLEARANCE = 1.3  # in the walls' barrier; it gives a Gaussian in a box the width of the box's ground state
+GAUSS_NODES = 3**0.5 * np.array([-1, 0, 1])  # of the Gauss–Hermite rule for a standard normal variable
 
 
-def descend(land: Landscape, g: Gaussians) -> tuple[Gaussians, np.ndarray]:
-    """Where the Gaussians get to, and which of them (m,) have come to rest in a well.
+def descend(landscape: Landscape, g: Gaussians) -> tuple[Gaussians, np.ndarray]:
+    """Move the Gaussians downhill. Returns where they end, and which of them (m,) have come to rest in a well.
 
     The steps are Rprop's (Riedmiller and Braun, 1993), which go by the gradient's signs and so suit any units.
     """
-    lower, upper = np.where(land.periods > 0, [[-HUGE], [HUGE]], np.clip(land.domain.bounds(), -HUGE, HUGE))
-    widest = land.domain.half_widths.clip(max=HUGE) / 3**0.5 @ abs(np.linalg.inv(g.frame))  # a uniform density's
-    sizes, longest = np.reshape([FIRST_STEP, LONGEST_STEP], (2, 2, 1, 1))
-    before, path = np.zeros(()), [g]
-    while len(path) <= MOST_STEPS and sizes.max() > SETTLED:
-        gradient = _gradient(land, g)
-        can_fall, can_rise = np.stack([[g.centers > lower, g.widths > 0], [g.centers < upper, g.widths < widest]])
-        signs = 1.0 * ((gradient > 0) & can_fall) - ((gradient < 0) & can_rise)  # none where the gradient is NaN
-        sizes = (sizes * np.where(signs * before > 0, 1.4, 0.5)).clip(LEAST_STEP, longest)
-        (shifts, growths), before = -signs * sizes, signs
-        strides = sizes[0].max(1, keepdims=True)
-        is_travelling = (strides > 1) & (strides < TOO_NARROW)  # widening on the way would blur a distant well
-        centers = (g.centers + (shifts * g.widths) @ g.frame).clip(lower, upper)
-        widths = g.widths * np.exp(np.where(is_travelling & (growths > 0), 0, growths))
-        path.append(g := Gaussians(centers, np.minimum(widths, widest), g.frame))
-    has_stopped = (sizes.max((0, 2)) <= SETTLED) | _hardly_moved(land, path[-WATCHED:][0], g)
-    is_inside = (_clearances(land, g)[0] > 0).all(1)
-    return g, has_stopped & is_inside & ~_is_free(land, g)
+    bounds = _Bounds(landscape, g.frame)
+    step_sizes, previous, path = FIRST_STEP, np.zeros(()), [g]
+    while len(path) <= MOST_STEPS and step_sizes.max() > CONVERGED_STEP:
+        directions = bounds.downhill(g, _gradient(landscape, g))
+        step_sizes = step_sizes * np.where(directions * previous > 0, GROWTH, SHRINKAGE)
+        step_sizes = step_sizes.clip(LEAST_STEP, LONGEST_STEP)
+        g = bounds.clip(_stepped(g, directions, step_sizes))
+        previous = directions
+        path.append(g)
+    has_converged = step_sizes.max((0, 2)) <= CONVERGED_STEP
+    has_stopped = has_converged | _only_jittered(landscape, path[-LAST_STEPS:][0], g)
+    is_inside = (_clearances(landscape, g)[0] > 0).all(1)
+    return g, has_stopped & is_inside & ~_is_unconfined(landscape, g)
 
 
-def _hardly_moved(land: Landscape, earlier: Gaussians, g: Gaussians) -> np.ndarray:
-    """Which (m,) have only jittered, as noise in the gradient makes them."""
-    moved = abs(land.offsets(earlier.centers, g.centers) @ np.linalg.inv(g.frame) / g.widths)
-    return (moved.max(1) < 10) & (abs(np.log(g.widths / earlier.widths)).max(1) < 2)
+class _Bounds:
+    """A centre stays in the domain's bounding box, and no width exceeds that of the uniform density there."""
+
+    def __init__(self, landscape: Landscape, frame: np.ndarray) -> None:
+        domain, is_periodic = landscape.domain, landscape.periods > 0
+        self.lower, self.upper = np.where(is_periodic, [[-HUGE], [HUGE]], np.clip(domain.bounds(), -HUGE, HUGE))
+        self.widest = domain.half_widths.clip(max=HUGE) / 3**0.5 @ abs(np.linalg.inv(frame))
+
+    def downhill(self, g: Gaussians, gradient: np.ndarray) -> np.ndarray:
+        """The signs of −gradient. They are zero where a bound is in the way, or the gradient is NaN."""
+        can_rise = np.stack([g.centers < self.upper, g.widths < self.widest])
+        can_fall = np.stack([g.centers > self.lower, g.widths > 0])
+        return 1.0 * ((gradient < 0) & can_rise) - ((gradient > 0) & can_fall)
+
+    def clip(self, g: Gaussians) -> Gaussians:
+        return Gaussians(g.centers.clip(self.lower, self.upper), np.minimum(g.widths, self.widest), g.frame)
 
 
-def energies_with_walls(land: Landscape, g: Gaussians) -> tuple[np.ndarray, np.ndarray]:
-    """As `Landscape.energies`, with the barrier of the walls, in units of the largest quantum."""
-    levels, quanta = land.energies(g)
-    return levels + quanta.max(1) * _barriers(_clearances(land, g)[0]).sum(1), quanta
+def _stepped(g: Gaussians, directions: np.ndarray, step_sizes: np.ndarray) -> Gaussians:
+    """After one step. One that moves by over a width does not widen, or it would average a distant well away."""
+    shifts, growths = directions * step_sizes
+    speeds = step_sizes[0].max(1, keepdims=True)
+    is_travelling = (speeds > 1) & (speeds < TOO_NARROW)
+    growths = np.where(is_travelling & (growths > 0), 0, growths)
+    return Gaussians(g.centers + (shifts * g.widths) @ g.frame, g.widths * np.exp(growths), g.frame)
 
 
-def _gradient(land: Landscape, g: Gaussians) -> np.ndarray:
-    """Of the energy (2, m, d), with respect to the centre in units of the widths, and to log σ.
+def _only_jittered(landscape: Landscape, earlier: Gaussians, g: Gaussians) -> np.ndarray:
+    """Which Gaussians (m,) are within `JITTER` of their `earlier` state."""
+    shifts = landscape.offsets(earlier.centers, g.centers) @ np.linalg.inv(g.frame) / g.widths
+    growths = np.log(g.widths / earlier.widths)
+    return (abs(shifts).max(1) < JITTER[0]) & (abs(growths).max(1) < JITTER[1])
 
-    Along each axis in turn, the energy's integrand is replaced by its parabola through the `GAUSS_NODES`, while the
-    other axes stand at a random point and at its mirror image. So there is no noise where the potential separates.
+
+def energies_with_walls(landscape: Landscape, g: Gaussians) -> tuple[np.ndarray, np.ndarray]:
+    """As `Landscape.energies`, with the walls' barrier added. Its unit is the Gaussian's largest quantum."""
+    levels, quanta = landscape.energies(g)
+    return levels + quanta.max(1) * _barriers(_clearances(landscape, g)[0]).sum(1), quanta
+
+
+def _gradient(landscape: Landscape, g: Gaussians) -> np.ndarray:
+    """An estimate of the gradient of the energy and the walls' barrier.
+
+    For a standard normal z, the mean of f(z) has the derivatives ⟨f′⟩ by the centre and ⟨f″⟩ by the log width. Along
+    each axis in turn, we take these from the parabola through the `GAUSS_NODES`, while the other axes stand at a random
+    point and at its mirror image. So there is no noise where the potential separates.
     """
     count, dim = g.widths.shape
-    base = land.rng.normal(size=(count, 1, 1, 1, dim)) * np.reshape([1, -1], (2, 1, 1, 1))
-    z = np.where(np.eye(dim, dtype=bool), GAUSS_NODES[:, None, None], base)
-    V, quanta = land.on_gaussians(g, z.reshape(count, -1, dim))
-    terms = V, quanta.sum(2) / 4  # the kinetic one varies with a. Added to V, it would round a faint tail away
-    of_terms = sum(np.stack(_parabolas(term.reshape(count, 2, 3, dim).sum(1) / 2)) for term in terms)
-    quanta = quanta[:, dim]  # at one of the points: the first axis's middle node
-    clearances, their_gradients = _clearances(land, g)
-    of_walls = -2 * quanta * (their_gradients @ _barriers(clearances)[..., None])[..., 0]
-    return of_terms + of_walls + _kinetic_gradient(land, g, quanta)
+    others = landscape.rng.normal(size=(count, 1, 1, 1, dim)) * np.reshape([1, -1], (2, 1, 1, 1))
+    z = np.where(np.eye(dim, dtype=bool), GAUSS_NODES[:, None, None], others)  # (m, mirror, node, axis, d)
+    V, quanta = landscape.on_gaussians(g, z.reshape(count, -1, dim))
+
+    def gradient_of_mean(f: np.ndarray) -> np.ndarray:
+        return np.stack(_derivatives(f.reshape(count, 2, 3, dim).mean(1)))
+
+    # The kinetic energy varies with a = A/ρ. Added to V before the differences, it would round a faint tail away.
+    of_coefficients = gradient_of_mean(V) + gradient_of_mean(quanta.sum(2) / 4)
+    quanta = quanta[:, dim]  # any one point will do; this is the first axis's middle node
+    clearances, clearance_gradients = _clearances(landscape, g)
+    of_walls = -2 * quanta * (clearance_gradients @ _barriers(clearances)[..., None])[..., 0]
+    return of_coefficients + of_walls + _kinetic_gradient(landscape, g, quanta)
 
 
-def _kinetic_gradient(land: Landscape, g: Gaussians, quanta: np.ndarray) -> np.ndarray:
-    """As `_gradient`, of the mean of Σ quanta · (z + ∇log ρ)²/4 for a fixed a.
+def _kinetic_gradient(landscape: Landscape, g: Gaussians, quanta: np.ndarray) -> np.ndarray:
+    """The gradient of the kinetic energy, the mean of Σ quanta · (z + ∇log ρ)²/4, for a fixed a.
 
     With r = quanta · (z + ∇log ρ) and the Hessian H of log ρ, it is the mean of Hr/2, and of z (Hr − r)/2. The product
     Hr is a difference of two gradients, so it takes a number of points like d, and not d².
     """
-    if not land.weighted:
+    if not landscape.weighted:
         return np.stack([0 * quanta, -quanta / 2])
-    z = land.rng.normal(size=(len(g), SAMPLES // 2, g.widths.shape[1]))
+    z = landscape.rng.normal(size=(len(g), SAMPLES // 2, g.widths.shape[1]))
     z = np.hstack([z, -z])
-    here = land.log_density_gradient(g, z)
-    r = quanta[:, None] * (z + here)
+    grad_log_density = landscape.log_density_gradient(g, z)
+    r = quanta[:, None] * (z + grad_log_density)
     step = DIFFERENCE / np.linalg.norm(r, axis=2, keepdims=True)
-    Hr = (land.log_density_gradient(g, z + step * r) - here) / step
+    Hr = (landscape.log_density_gradient(g, z + step * r) - grad_log_density) / step
     return np.stack([Hr, z * (Hr - r)]).mean(2) / 2
 
 
-def _parabolas(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The slopes and the second derivatives (m, ...), from the values (m, 3, ...) at the `GAUSS_NODES`."""
+def _derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """f′ and f″ (m, ...) by central differences, from the values (m, 3, ...) at the `GAUSS_NODES`."""
     behind, here, ahead = f.swapaxes(0, 1)
     return (ahead - behind) / 12**0.5, (ahead + behind - 2 * here) / 3
 
 
-def _clearances(land: Landscape, g: Gaussians) -> tuple[np.ndarray, np.ndarray]:
+def _clearances(landscape: Landscape, g: Gaussians) -> tuple[np.ndarray, np.ndarray]:
     """How many standard deviations (m, walls) each Gaussian lies within each wall, and the gradients (2, m, d, walls).
 
-    That is the wall function's mean over its deviation, from its parabola along each axis.
+    That is the mean over the standard deviation of the wall's function f, which is positive inside. With a parabola
+    for f along each axis, the mean is f(0) + Σ f″/2 and the variance Σ f′² + f″²/2.
     """
-    (count, dim), real = g.widths.shape, ~land.problem.periodic
-    if not real.any():
+    count, dim = g.widths.shape
+    is_wall = ~landscape.problem.periodic
+    if not is_wall.any():
         return np.zeros((count, 0)), np.zeros((2, count, dim, 0))
     x = g.points((GAUSS_NODES[:, None, None] * np.eye(dim)).reshape(-1, dim))
-    f = land.domain.wall_functions(torch.from_numpy(x.reshape(-1, dim))).numpy()[:, real].reshape(count, 3, dim, -1)
-    s, c = _parabolas(f)
-    mean, variance = f[:, 1, :1] + c.sum(1, keepdims=True) / 2, (s**2 + c**2 / 2).sum(1, keepdims=True) + 1e-200
-    gradients = np.stack([s - mean * s * c / variance, c - mean * (s**2 + c**2) / variance]) / variance**0.5
-    reflecting = 1.0 * ~land.problem.dirichlet[real]  # a mode comes about one deviation nearer to these
-    return (mean / variance**0.5)[:, 0] + reflecting, gradients
+    f = landscape.domain.wall_functions(torch.from_numpy(x.reshape(-1, dim))).numpy()
+    f = f[:, is_wall].reshape(count, 3, dim, -1)
+    f1, f2 = _derivatives(f)
+    mean = f[:, 1, :1] + f2.sum(1, keepdims=True) / 2
+    variance = (f1**2 + f2**2 / 2).sum(1, keepdims=True) + 1e-200
+    gradients = np.stack([f1 - mean * f1 * f2 / variance, f2 - mean * (f1**2 + f2**2) / variance]) / variance**0.5
+    is_reflecting = ~landscape.problem.dirichlet[is_wall]  # a mode comes about one deviation nearer to these
+    return (mean / variance**0.5)[:, 0] + is_reflecting, gradients
 
 
 def _barriers(clearances: np.ndarray) -> np.ndarray:
-    """Each wall's energy, in quanta. Far outside, and where a wall function is NaN, it grows no more."""
+    """Each wall's energy, in quanta. From three deviations outside, and where a clearance is NaN, it grows no more."""
     return np.exp(-2 * (np.fmax(clearances, -3) - CLEARANCE))
 
 
-def _is_free(land: Landscape, g: Gaussians) -> np.ndarray:
-    """Whether spreading its softer open axes without limit changes the potential energy less than the kinetic.
+def _is_unconfined(landscape: Landscape, g: Gaussians) -> np.ndarray:
+    """Which Gaussians (m,) nothing holds. Where the potential is flat, noise in the gradient can stop one all the same.
 
-    On such a plain, noise in the gradient can stop a Gaussian that nothing holds.
+    The test widens the *soft* axes a millionfold: those without an end whose quantum is below the geometric mean of the
+    extremes. A Gaussian is unconfined if its potential energy then changes by less than the kinetic energy it loses.
     """
-    is_open = np.isinf(land.domain.half_widths)
-    if land.weighted or not is_open.any():
+    is_endless = np.isinf(landscape.domain.half_widths)
+    if landscape.weighted or not is_endless.any():
         return np.zeros(len(g), bool)
-    quanta = land.energies(g)[1]
-    soft = is_open & (quanta <= np.sqrt(quanta.min(1) * quanta.max(1))[:, None])
+    quanta = landscape.energies(g)[1]
+    is_soft = is_endless & (quanta <= np.sqrt(quanta.min(1) * quanta.max(1))[:, None])
 
-    def mean_potential(factor: float) -> np.ndarray:
+    def mean_potential(widening: float) -> np.ndarray:
         """Mirroring the soft axes cancels the noise of their coupling to the others."""
-        mirrored = [land.nodes * np.where(soft, sign * factor, 1)[:, None] for sign in (1, -1)]
-        return land.on_gaussians(g, np.hstack(mirrored))[0].mean(1)
+        mirrored = [landscape.nodes * np.where(is_soft, sign * widening, 1)[:, None] for sign in (1, -1)]
+        return landscape.on_gaussians(g, np.hstack(mirrored))[0].mean(1)
 
-    kinetic, held = (quanta * soft).sum(1) / 4, mean_potential(1)
-    return soft.any(1) & (abs(mean_potential(1e6) - held) < kinetic + ROUNDING * abs(held))
+    kinetic = (quanta * is_soft).sum(1) / 4
+    potential = mean_potential(1)
+    return is_soft.any(1) & (abs(mean_potential(1e6) - potential) < kinetic + ROUNDING * abs(potential))

@@ -1,4 +1,4 @@
-"""A problem as a landscape: the height of its potential at points, and the energy of Gaussian states.
+"""The energy landscape that the search sees: the potential at points, and the energy of Gaussian states.
 
 With V = w/ρ and a = A/ρ, the state v = √ρ·u has the energy ∫ V v² + a ‖∇v − v ∇log ρ / 2‖². For a Gaussian it is finite
 at a Coulomb pole, averages over ripples, and includes the zero-point energy by which wells must be compared. Every
@@ -14,14 +14,20 @@ import torch
 from ritzlib.problem import Problem
 
 HUGE = 1e100  # stands for an infinite energy, which could not be averaged
-NODES = 256  # of a mean over a Gaussian
+NODES = 256  # random points, in a mean over a Gaussian
 DIFFERENCE = 0.1  # the step of a difference of log ρ, in widths; a shorter one would miss a kink
-POINTS_AT_ONCE = 2**14
+HESSIAN_STEP = 0.03  # the step of a second difference, in widths
+UNCOUPLED = 1e-3  # of a Hessian's diagonal: smaller couplings are not worth a rotation
+POINTS_AT_ONCE = 2**14  # bounds the memory that a user's formula takes
 
 
 @dataclass
 class Gaussians:
-    """The densities of center + (widths · z) @ frame, for standard normal z. `centers` and `widths` are (m, d)."""
+    """m Gaussian densities: those of center + (widths · z) @ frame, for standard normal z.
+
+    `centers` and `widths` are (m, d). The rows of the `frame` (d, d) are the directions of the axes, which all share.
+    Indexing selects some of them, and `+` joins two lists.
+    """
 
     centers: np.ndarray
     widths: np.ndarray
@@ -46,17 +52,18 @@ class Gaussians:
         return self.centers[:, None] + z @ self.axes
 
     def in_frame(self, frame: np.ndarray) -> "Gaussians":
-        """Those with the same variance along the rows of another frame."""
+        """The Gaussians whose axes are the rows of another frame, and that have the same variances along those."""
         return Gaussians(self.centers, np.sqrt(self.widths**2 @ (self.frame @ np.linalg.inv(frame)) ** 2), frame)
 
 
 class Landscape:
-    """Known from the coefficients' values alone. Unless it is `weighted`, A and ρ count only through V and a."""
+    """A problem's energies, from its coefficients' values alone. Unless `weighted`, ∇A and ∇ρ are left out."""
 
     def __init__(self, problem: Problem, weighted: bool = True) -> None:
         self.problem, self.domain, self.periods = problem, problem.domain, problem.periods
         self.weighted = weighted and any(c.function is not None for c in (problem.diffusion, problem.density))
         self.rng = np.random.default_rng(0)
+        # Mirrored and scaled, the nodes give each axis a mean of exactly zero and a variance of exactly one.
         half = self.rng.normal(size=(NODES // 2, self.domain.dim))
         self.nodes = np.stack([half, -half], 1).reshape(NODES, -1) / np.sqrt((half**2).mean(0))
 
@@ -98,9 +105,9 @@ class Landscape:
         return self.domain.contains(points.numpy()).reshape(x.shape[:-1])
 
     def offsets(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-        """The shortest way from start to end."""
-        way = end - start
-        return way - self.periods * np.round(way / np.where(self.periods > 0, self.periods, np.inf))
+        """end − start, the short way round on periodic axes."""
+        offsets = end - start
+        return offsets - self.periods * np.round(offsets / np.where(self.periods > 0, self.periods, np.inf))
 
     def on_gaussians(self, g: Gaussians, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """V (m, n) and the quanta a·A_ii/σ_i² (m, n, d), at the Gaussians' points for z.
@@ -135,24 +142,24 @@ class Landscape:
 
     def normal_modes(self, well: Gaussians) -> np.ndarray:
         """The frame in which the Hessian of the effective potential, averaged over one Gaussian, is diagonal."""
-        dim, (axes,), (widths,) = self.domain.dim, well.axes, well.widths
-        nodes = dim**0.5 * np.linalg.qr(self.rng.normal(size=(dim, dim)))[0]
-        steps = 0.03 * np.vstack([np.zeros(dim), axes])
+        dim, axes, widths = self.domain.dim, well.axes[0], well.widths[0]
+        nodes = dim**0.5 * np.linalg.qr(self.rng.normal(size=(dim, dim)))[0]  # ± these average a cubic exactly
+        steps = HESSIAN_STEP * np.vstack([np.zeros(dim), axes])
         hessian = np.zeros((dim, dim))
         for node in well.points(np.vstack([nodes, -nodes]))[0]:
             both_ways = np.multiply.outer([1, -1], steps[:, None] + steps)
             V, _, log_density = self.coefficients(node + both_ways).mean(1)
             hessian += _second_differences(V, widths)
             if self.weighted:  # where log ρ is quadratic, ‖∇log ρ‖²/4 has this Hessian
-                curvature = _second_differences(log_density, widths) / 0.03
+                curvature = _second_differences(log_density, widths) / HESSIAN_STEP
                 inverse, a = np.linalg.inv(well.frame), self.coefficients(node)[1]
                 hessian += a * curvature @ inverse.T @ self.problem.matrix @ inverse @ curvature / 2
         coupling = abs(hessian - np.diag(hessian.diagonal())).max()
-        if not np.isfinite(hessian).all() or coupling <= 1e-3 * np.median(abs(hessian.diagonal())):
+        if not np.isfinite(hessian).all() or coupling <= UNCOUPLED * np.median(abs(hessian.diagonal())):
             return well.frame
         return np.linalg.eigh(hessian)[1].T @ well.frame
 
 
 def _second_differences(f: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """(d, d), over the products of the `widths`. f[i, j] is the value after the steps i and j, and step 0 is none."""
+    """The Hessian (d, d) times `HESSIAN_STEP`². f[i, j] is the value after the steps i and j; step 0 is none."""
     return (f[1:, 1:] - f[:1, 1:] - f[1:, :1] + f[0, 0]) / np.outer(widths, widths)

@@ -1,4 +1,4 @@
-"""The wide basis: each envelope times the features of each axis, the invariants, and many product states.
+"""The wide basis: each envelope times each of the network's inputs, with many more products than the network keeps.
 
 It has no hidden units, so one linear solve finds its best functions. They start training, and show a skipped mode.
 """
@@ -15,53 +15,58 @@ from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.operator import Applied, Batch, Operator
 from ritzlib.subspace.sampled.ritz import schur_pairs
 
-MOST_CANDIDATES = 400  # products, in all wells together
+MOST_CANDIDATES = 400  # products, in all wells together; the cost of K goes with the square
 DEPENDENT = 1e-7  # a combination of float32 functions with less relative mass is mostly rounding
 
 
-def candidates(operator: Operator, net: MixtureModes, k: int) -> list[Products]:
+def candidate_products(operator: Operator, net: MixtureModes, k: int) -> list[Products]:
     """For each well, the products that should turn its ground state into the lowest k modes and the next ones."""
     dim = operator.domain.dim
-    count = min(max(MOST_CANDIDATES // len(net.wells), dim + 1), max(3 * k, 2 * dim) + 20)
-    quanta = (lowest_quanta(count, well.curvature, well.fullness, operator.metric(well)) for well in net.wells)
-    return [well.products_for(some) for well, some in zip(net.wells, quanta)]
+    wanted = max(3 * k, 2 * dim) + 20  # ample, since `lowest_quanta` only guesses their order
+    count = min(wanted, max(MOST_CANDIDATES // len(net.wells), dim + 1))  # the budget leaves one for each axis
+    degrees = (lowest_quanta(count, well.curvature, well.fullness, operator.metric(well)) for well in net.wells)
+    return [well.products_for(some) for well, some in zip(net.wells, degrees)]
 
 
 @torch.no_grad()
 def wide_basis(
-    operator: Operator, net: MixtureModes, products: list[Products], batch: Batch, whole: bool = True
+    operator: Operator, net: MixtureModes, products: list[Products], batch: Batch, complete: bool = True
 ) -> Applied:
-    """The columns go by well, then by envelope, then by the axes' features, the invariants and the products.
+    """The basis and its image under H. The columns go by well, then by envelope, then: features, invariants, products.
 
-    Unless it is `whole`, it lacks those features and the further envelopes. Their products reach beyond the walkers of
-    trained modes, where the estimator would give them too low an energy.
+    Unless it is `complete`, it has no features, and only each well's first envelope. The others' products reach beyond
+    the walkers of trained modes, where the estimator would give them too low an energy.
     """
     columns = []
-    for well, inputs, some in zip(net.wells, operator.input_jets(net, batch.x), products):
-        metric, action = operator.metric(well), operator.localised(batch.action, well)
+    for well, inputs, well_products in zip(net.wells, operator.input_jets(net, batch.x), products):
+        metric = operator.metric(well)
+        terms = operator.terms_for(well, batch.terms)
         exponents, _ = well.jets(inputs, metric)
-        factors = [inputs.axes.combined(torch.eye(well.sizes[0]).to(well.first), metric)] if whole else []
-        factors += [jet for jet in (inputs.invariants, some.jet(well.coordinates(batch.x), metric)) if len(jet.value)]
-        for m, log_scale in enumerate(action.log_scale[: None if whole else 1]):
+        factors = [inputs.axes.combined(torch.eye(well.sizes[0]).to(well.first), metric)] if complete else []
+        if len(inputs.invariants.value):
+            factors.append(inputs.invariants)
+        factors.append(well_products.jet(well.coordinates(batch.x), metric))
+        for m, log_scale in enumerate(terms.log_scale if complete else terms.log_scale[:1]):
             J = Jet(*(part[..., m : m + 1, :] for part in exponents))
-            columns += [action._replace(log_scale=log_scale).on(J, f) for f in factors]
+            columns += [terms._replace(log_scale=log_scale).apply(J, f) for f in factors]
     U, HU = (torch.cat(parts).T.double() for parts in zip(*columns))
     return Applied(U, HU, batch.inside)
 
 
 def mean_matrices(samples: Iterable[Applied]) -> tuple[Tensor, Tensor]:
-    """K, which is not symmetrised, and M."""
+    """The means of K, which is not symmetrised, and of M."""
     total, count = torch.zeros(()), 0
-    for count, applied in enumerate(samples, 1):  # noqa: B007
+    for applied in samples:
         total = total + torch.stack(applied.matrices())
+        count += 1
     return total[0] / count, total[1] / count
 
 
-class Split(NamedTuple):
-    """A basis, split into the Ritz pairs of some of its functions and the Ritz pairs of what is orthogonal to them.
+class Partition(NamedTuple):
+    """A basis in two orthogonal blocks, each diagonalised: the Ritz pairs u of some functions, and those v of the rest.
 
-    `couplings` are (v, Hu) for the other v and the first u. They come from u's residual, so their noise vanishes with
-    it. The noise of (u, Hv) does not, and would look like a gain.
+    `couplings` are the (v, Hu). They come from u's residual, so their noise vanishes with it. The noise of (u, Hv) does
+    not, and would look like a gain in energy.
     """
 
     values: Tensor
@@ -71,35 +76,37 @@ class Split(NamedTuple):
     couplings: Tensor
 
     @classmethod
-    def of(cls, K: Tensor, M: Tensor, functions: Tensor, damping: float = 0.0, cut: float = DEPENDENT) -> "Split":
-        """For the `functions` (basis, m), given as columns of coefficients.
+    def of(cls, K: Tensor, M: Tensor, functions: Tensor, damping: float = 0.0, cut: float = DEPENDENT) -> "Partition":
+        """The first block is the span of the `functions` (basis, m), which are columns of coefficients.
 
-        The others pay `damping` times the squared couplings for each squared coefficient. This is Levenberg's and
-        Marquardt's way to keep noise from being fitted with large weights that cancel. Others with less relative
-        mass than `cut` are left out.
+        In the second, each squared coefficient adds `damping` times a typical squared coupling to the energy. As in
+        Levenberg–Marquardt, this keeps noise from being fitted with large coefficients that cancel. Directions with
+        less relative mass than `cut` are left out.
         """
         values, C = schur_pairs(functions.T @ K @ functions, functions.T @ M @ functions)
         vectors = functions @ C
-        others = torch.diag(M.diagonal().clamp_min(1e-300).rsqrt())
+
+        others = torch.diag(M.diagonal().clamp_min(1e-300).rsqrt())  # the basis, normalised
         others = others - vectors @ (vectors.T @ M @ others)
         masses, directions = torch.linalg.eigh(others.T @ M @ others)
         others = others @ directions[:, masses > cut] / masses[masses > cut].sqrt()
+
         couplings = others.T @ K @ vectors
         ridge = torch.diag(damping * couplings.square().sum(0).median() * M.diagonal())
         other_values, C = torch.linalg.eigh(others.T @ ((K + K.T) / 2 + ridge) @ others)
         return cls(values, vectors, other_values, others @ C, C.T @ couplings)
 
     def improved(self, least_gap: float) -> Tensor:
-        """The Ritz functions (basis, m) after Newton's step, which is first-order perturbation theory."""
+        """The u (basis, m) after Newton's step, which is first-order perturbation theory: u − Σ v (v, Hu)/gap."""
         gaps = (self.other_values[:, None] - self.values).clamp(min=least_gap)
         return self.vectors - self.other_vectors @ (self.couplings / gaps)
 
-    def checked_on(self, K: Tensor, M: Tensor) -> "Split":
-        """With no other value below its quotient on an independent sample. A low one may have been fitted to noise."""
-        energies, masses = ((self.other_vectors * (part @ self.other_vectors)).sum(0) for part in (K, M))
+    def checked_on(self, K: Tensor, M: Tensor) -> "Partition":
+        """Raise each v's value to its Rayleigh quotient on an independent sample: a low one may be fitted noise."""
+        energies, masses = ((self.other_vectors * (matrix @ self.other_vectors)).sum(0) for matrix in (K, M))
         return self._replace(other_values=torch.fmax(self.other_values, energies / masses))
 
-    def joint_values(self) -> Tensor:
+    def all_values(self) -> Tensor:
         """The Ritz values of the whole basis."""
         H = torch.diag(torch.cat([self.values, self.other_values]))
         H[len(self.values) :, : len(self.values)] = self.couplings

@@ -1,4 +1,7 @@
-"""Functions carried together with their gradients and Laplacians, so that one forward pass applies the operator."""
+"""Forward-mode differentiation to second order, so that one pass through the network applies the operator.
+
+A *jet* is a function together with its derivatives: here its gradient and its Laplacian.
+"""
 
 from typing import NamedTuple
 
@@ -42,10 +45,10 @@ class Jet(NamedTuple):
         """
         (a, b), (grad_a, grad_b), (lap_a, lap_b) = (part.chunk(2, -2) for part in self)
         t = b.tanh()
-        value, slope = a * t, 1 - t * t
+        value, dt = a * t, 1 - t * t
         cross = torch.addcmul(grad_a, value, grad_b, value=-1).mul_(grad_b).sum(0)
-        gradient = (t * grad_a).addcmul_(a * slope, grad_b)
-        return Jet(value, gradient, t * lap_a + slope * torch.addcmul(2 * cross, a, lap_b))
+        gradient = (t * grad_a).addcmul_(a * dt, grad_b)
+        return Jet(value, gradient, t * lap_a + dt * torch.addcmul(2 * cross, a, lap_b))
 
 
 def gated(z: Tensor) -> Tensor:
@@ -57,46 +60,47 @@ def gated(z: Tensor) -> Tensor:
 class Metric:
     """Turns derivatives into those of a `Jet`, for a well's coordinates s, where x = center + s @ axes.
 
-    `matrix` is A in these coordinates, and `lengths` are the roots of its diagonal.
+    `matrix` is A in these coordinates, and `scales` are the roots of its diagonal. A jet's gradient is R times the
+    derivatives along s, for the Cholesky factor with RᵀR = `matrix`. If the axes are `orthogonal`, R is diagonal.
     """
 
     def __init__(self, A: np.ndarray, axes: np.ndarray) -> None:
         inverse = np.linalg.inv(axes)
-        self.A, self.matrix = A, inverse.T @ A @ inverse
-        self.lengths = np.sqrt(self.matrix.diagonal())
-        self.mixing = np.linalg.cholesky(self.matrix / np.outer(self.lengths, self.lengths)).T
-        self.orthogonal = np.allclose(self.mixing, np.eye(len(A)), atol=1e-9)
-        self._from_x = self.mixing * self.lengths @ axes
+        self.matrix = inverse.T @ A @ inverse
+        self.scales = np.sqrt(self.matrix.diagonal())
+        self._from_axes = np.linalg.cholesky(self.matrix / np.outer(self.scales, self.scales)).T
+        self._from_x = self._from_axes * self.scales @ axes
+        self.orthogonal = np.allclose(self._from_axes, np.eye(len(A)), atol=1e-9)
 
-    def from_axes(self, slopes: Tensor) -> Tensor:
-        """The gradient (d, ...), from the derivatives along s, each already multiplied by its length."""
-        return slopes if self.orthogonal else torch.tensordot(like(self.mixing, slopes), slopes, 1)
+    def from_axes(self, derivatives: Tensor) -> Tensor:
+        """The gradient (d, ...), from the derivatives (d, ...) along s, each already multiplied by its scale."""
+        return derivatives if self.orthogonal else torch.tensordot(like(self._from_axes, derivatives), derivatives, 1)
 
-    def from_x(self, gradient: Tensor) -> Tensor:
+    def from_x(self, derivatives: Tensor) -> Tensor:
         """The gradient (d, ...), from the derivatives (d, ...) along x."""
-        return torch.tensordot(like(self._from_x, gradient), gradient, 1)
+        return torch.tensordot(like(self._from_x, derivatives), derivatives, 1)
 
 
-class Action(NamedTuple):
-    """The operator v ↦ exp(log_scale) · (on_value · v + drift · ∇v − on_laplacian · Δv) at n points.
+class Terms(NamedTuple):
+    """The coefficients of an operator v ↦ exp(log_scale) · (reaction · v + drift · ∇v − diffusion · Δv) at n points.
 
-    `drift` is (d, n), and the others are (n,). For `on`, `log_scale` may have a row for each envelope.
+    `drift` is (d, n), and the others are (n,). In `apply`, `log_scale` may have a row for each envelope.
     """
 
     log_scale: Tensor
-    on_value: Tensor
+    reaction: Tensor
     drift: Tensor
-    on_laplacian: Tensor
+    diffusion: Tensor
 
-    def on(self, J: Jet, f: Jet) -> tuple[Tensor, Tensor]:
-        """The scaled values and the images, each (k, n), of v_j = Σ_m exp(J_m) f_mj. The rows of f go m by m.
+    def apply(self, J: Jet, f: Jet) -> tuple[Tensor, Tensor]:
+        """exp(log_scale) v_j and the image of v_j = Σ_m exp(J_m) f_mj, each (count, n). The rows of f go m by m.
 
-        Since Δ(eᴶf) = eᴶ (Δf + 2∇J·∇f + (ΔJ + ‖∇J‖²) f), each envelope turns the action into another one, on f.
+        Since Δ(eᴶf) = eᴶ (Δf + 2∇J·∇f + (ΔJ + ‖∇J‖²) f), each envelope gives a new reaction and drift on f.
         """
-        a, drift = self.on_laplacian, self.drift[:, None]
-        on_f = self.on_value + ((drift - a * J.gradient) * J.gradient).sum(0) - a * J.laplacian
-        on_gradient = drift - 2 * a * J.gradient
+        a, drift = self.diffusion, self.drift[:, None]
+        reaction = self.reaction + ((drift - a * J.gradient) * J.gradient).sum(0) - a * J.laplacian
+        drift = drift - 2 * a * J.gradient
         value, gradient, laplacian = (part.unflatten(-2, (len(J.value), -1)) for part in f)
-        image = on_f[:, None] * value + (on_gradient[:, :, None] * gradient).sum(0) - a * laplacian
+        image = reaction[:, None] * value + (drift[:, :, None] * gradient).sum(0) - a * laplacian
         envelopes = (J.value + self.log_scale).exp()[:, None]
         return (envelopes * value).sum(0), (envelopes * image).sum(0)

@@ -1,12 +1,8 @@
-"""A solve on sampled points, from the wells to the estimate. Start reading here.
-
-`locate/wells.py` lists the wells, `ground.py` fits an envelope in each, and `start.py` makes the network for all modes.
-`training.py` takes the steps, on the points of `cloud.py`. `bars.py` gives the values and their errors on new points.
-"""
+"""A solve on sampled points, from the wells to the estimate. `__init__.py` has the overview."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -15,35 +11,56 @@ from torch import Tensor
 from ritzlib.numerics.control import Control
 from ritzlib.numerics.forms import spectrum_scale
 from ritzlib.problem import Problem
-from ritzlib.result import Modes
+from ritzlib.result import Doubt, Modes
 from ritzlib.result.origin import RunIdentity
 from ritzlib.subspace.estimate import Estimate, Units
 from ritzlib.subspace.locate.wells import Wells, find_wells, leads_to_new_well
 from ritzlib.subspace.sampled import checkpoint, start
-from ritzlib.subspace.sampled.bars import GROUPS, assess
+from ritzlib.subspace.sampled.bars import GROUPS, estimate_error
 from ritzlib.subspace.sampled.cloud import BATCHES, Cloud, tempering
-from ritzlib.subspace.sampled.confirm import contradictions
+from ritzlib.subspace.sampled.confirm import DEVIATIONS, contradictions
 from ritzlib.subspace.sampled.ground import ground_states
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.operator import Operator
 from ritzlib.subspace.sampled.report import finish
 from ritzlib.subspace.sampled.training import FIRST_STEPS, Trainer
 
-WIDTH, MOST_WIDTH = 64, 256
-POINTS_FOR_A_MODE = 12  # at least, in a batch
-MOST_SEARCHES = 3
-LOOK_EVERY = 100  # steps; and once at the start, which may be good enough
+WIDTH, MOST_WIDTH = 64, 256  # of the hidden layers: at first, and after any number of larger stages
+POINTS_FOR_A_MODE = 12  # at least, in a batch, so that M is well conditioned
+WORK = 2.4e6  # steps · d · (50 + max(k, d)) of a default stage, which takes a minute or two
+LEAST_STEPS, MOST_STEPS = 1000, 5000  # of a default stage in one well
+MOST_SEARCHES = 3  # for wells; each costs a whole training
+LOG_EVERY = 100  # steps; and once after the first ones, since the start may be good enough
+INTERRUPTED_POINTS = 2**14  # for the estimate after Ctrl-C, which must be quick
+
+
+@dataclass(frozen=True, match_args=False)  # to a type checker, this makes the members read-only
+class Settings(Protocol):
+    """What a run reads of `Subspace`, which documents these."""
+
+    tol: float | None
+    steps: int | None
+    width: int | None
+    spare: int | None
+    points: int
+    evaluation_points: int
+    learning_rate: float
+    estimator: str
+    optimizer: str
+    adaptive: bool
+    own_exponents: bool
+    normal_modes: bool
 
 
 @dataclass(frozen=True)
 class Stage:
-    """One course of training, whose learning rate falls to zero, and the estimate after it."""
+    """The sizes of one course of training, whose learning rate falls to zero, and of the estimate after it."""
 
     steps: int
     width: int
     points: int
     evaluation_points: int
-    brief: bool = False  # whether an estimate may end once it meets the target; a scan over a parameter wants speed
+    stop_at_tol: bool = False  # whether an estimate ends once it meets the target; a scan over a parameter wants speed
 
     def larger(self) -> "Stage":
         """About four times the work."""
@@ -52,48 +69,56 @@ class Stage:
 
 
 class Run:
-    """One solve for k modes with the settings `method`, a `Subspace`, that aims at the error `target`."""
+    """One solve for k modes. It stops early once the error, relative to the spectrum's scale, is below `target`."""
 
-    def __init__(self, problem: Problem, k: int, method: Any, target: float, control: Control) -> None:
-        self.k, self.method, self.target, self.control = k, method, target, control
+    def __init__(self, problem: Problem, k: int, method: Settings, target: float, control: Control) -> None:
+        self.problem, self.k, self.method, self.target, self.control = problem, k, method, target, control
         self.identity = RunIdentity(problem, k, method, control)
-        self.problem, self.power = problem, tempering(problem.domain.dim) if method.adaptive else 1.0
+        self.power = tempering(problem.domain.dim) if method.adaptive else 1.0
 
-    def solve(self, earlier: Modes | None, goes_on: bool) -> tuple[Estimate, Units]:
+    def solve(self, earlier: Modes | None, same_problem: bool) -> tuple[Estimate, Units]:
         """Search, train and estimate. If the walkers have met a well that the search missed, begin again with it.
 
-        `earlier` are the modes to start from. It `goes_on` with them if they were trained on this same problem.
+        `earlier` are the modes to start from, if any, and `same_problem` says whether they were trained on this one.
         """
         # glibc keeps freed blocks up to the largest size that it has seen. This saves a page fault for each 4 kB used.
         torch.empty(31 * 2**20, dtype=torch.uint8)
         saved = self.control.restore(self.identity) if self.control.checkpoint else {}
         self.hints: list[list[float]] = saved.get("hints", [])
+        modes = self.k + start.LEAST_SPARES
         for _ in range(MOST_SEARCHES):
-            self.wells = find_wells(self.problem, self.k + 2, self.method.normal_modes, self.hints)
+            self.wells = find_wells(self.problem, modes, self.method.normal_modes, self.hints)
             self.operator = Operator(self.problem, self.wells, self.control.generator)
-            estimate, units = self._solve_in_wells(earlier, goes_on, saved)
-            met, saved = self.operator.lowest_met.cpu().numpy(), {}
-            if self.control.interrupted or not leads_to_new_well(self.problem, self.wells, self.k + 2, met):
+            estimate, units = self._solve_in_wells(earlier, same_problem, saved)
+            lowest_points = self.operator.lowest_points.cpu().numpy()
+            if self.control.interrupted or not leads_to_new_well(self.problem, self.wells, modes, lowest_points):
                 return estimate, units
-            self.hints += met.tolist()
-        estimate.doubts.append("a mode may be missing: training keeps meeting wells that the search has not found")
+            self.hints += lowest_points.tolist()
+            saved = {}
+        message = "a mode may be missing: training keeps meeting wells that the search has not found"
+        estimate.doubts.append(Doubt("missing mode", message))
         return estimate, units
 
-    def _solve_in_wells(self, earlier: Modes | None, goes_on: bool, saved: dict[str, Any]) -> tuple[Estimate, Units]:
-        warm = earlier if isinstance(earlier, MixtureModes) and self._suits(earlier) else None
-        stages, cloud = self._stages(warm, goes_on), None
-        self.log: list[Tensor] = []  # the step, and typical Ritz values and squared residuals before it
+    def _solve_in_wells(
+        self, earlier: Modes | None, same_problem: bool, saved: dict[str, Any]
+    ) -> tuple[Estimate, Units]:
+        """Go through the stages until one meets the target or raises a doubt. `saved` is a checkpoint, or empty."""
+        warm = earlier if isinstance(earlier, MixtureModes) and self._can_start_from(earlier) else None
+        stages = self._stages(warm, same_problem)
+        self.log: list[Tensor] = []  # each (3, k): a number of steps, and their median values and squared residuals
+        cloud = None
         for index in range(saved.get("stage", 0), len(stages)):
             self.stage = stages[index]
-            cloud = checkpoint.cloud_of(saved, self.operator, self.power) if saved else self._cloud(cloud, warm)
+            cloud = checkpoint.cloud_of(saved, self.operator, self.power) if saved else self._start(cloud, warm)
             try:
-                estimate, saved = self._train(cloud, index, saved), {}
+                estimate = self._train(cloud, index, saved)
             except FloatingPointError as cause:
                 unknown = np.full(len(cloud.net.mixing), np.nan)
                 estimate = Estimate(cloud.net, unknown, {"window": unknown}, unknown)
-                estimate.doubts.append(f"training broke down: {cause}")
+                estimate.doubts.append(Doubt("broke down", f"training broke down: {cause}"))
             if self.control.interrupted or estimate.doubts or estimate.meets(self.k, self.target):
                 break
+            saved = {}
         assert cloud is not None
         cloud.net.config["k"] = self.k
         cloud.net.config.setdefault("searched", self.wells.as_lists())  # a warm start keeps those it was built for
@@ -102,54 +127,60 @@ class Run:
             estimate.notes.append("start has other wells, fewer modes or release 0.1.0's network; training began anew")
         return finish(cloud, estimate, self.k, self.stage.evaluation_points, self.method.tol is not None)
 
-    def _suits(self, earlier: MixtureModes) -> bool:
+    def _can_start_from(self, earlier: MixtureModes) -> bool:
         """Whether an earlier network has all the modes that may now be wanted. Training would not find another well."""
-        whole = all(weights.isfinite().all() for weights in earlier.state_dict().values())
+        is_finite = all(weights.isfinite().all() for weights in earlier.state_dict().values())
         built_for = Wells.from_lists(earlier.config["searched"])
-        return whole and self.k <= earlier.config["k"] and built_for.cover(self.wells)
+        return is_finite and self.k <= earlier.config["k"] and built_for.cover(self.wells)
 
-    def _stages(self, warm: MixtureModes | None, goes_on: bool) -> list[Stage]:
-        """One stage. A `tol` adds a larger one, and a run that `goes_on` has that alone, unless `steps` is given."""
-        method, dim = self.method, self.operator.domain.dim
-        for_one_well = np.clip(2.4e6 / (dim * (50 + max(self.k, dim))), 1000, 5000)  # steps, in a minute or two
-        steps = int(round(for_one_well / max(1, len(self.wells.envelopes) / 2), -2))
+    def _stages(self, warm: MixtureModes | None, same_problem: bool) -> list[Stage]:
+        """One stage. Unless `steps` is given, a `tol` adds a larger one, and a continued run has that one alone."""
+        method = self.method
+        width = warm.config["width"] if warm else WIDTH
         points = max(method.points, POINTS_FOR_A_MODE * self.k)
-        points = 2 * GROUPS * math.ceil(points / (2 * GROUPS))
-        first = Stage(steps, warm.config["width"] if warm else WIDTH, points, method.evaluation_points)
-        first = replace(first, brief=warm is not None and not goes_on)
+        points = 2 * GROUPS * math.ceil(points / (2 * GROUPS))  # equal groups, also of the half that goes to the walls
+        is_scan = warm is not None and not same_problem
+        first = Stage(self._default_steps(), width, points, method.evaluation_points, stop_at_tol=is_scan)
         if method.steps is not None:
             stages = [replace(first, steps=method.steps)]
-        elif warm and goes_on:
+        elif warm and same_problem:
             stages = [first.larger()]
         else:
             stages = [first] if method.tol is None else [first, first.larger()]
         return [replace(stage, width=method.width or stage.width) for stage in stages]
 
-    def _cloud(self, before: Cloud | None, warm: MixtureModes | None) -> Cloud:
-        """The network and its walkers for this stage: from the stage `before`, a `warm` start, or the wells."""
+    def _default_steps(self) -> int:
+        """A step's cost grows with d, with k and with the number of wells, so a fixed `WORK` buys fewer steps."""
+        dim = self.problem.domain.dim
+        in_one_well = np.clip(WORK / (dim * (50 + max(self.k, dim))), LEAST_STEPS, MOST_STEPS)
+        return int(round(in_one_well / max(1, len(self.wells.envelopes) / 2), -2))
+
+    def _start(self, previous: Cloud | None, warm: MixtureModes | None) -> Cloud:
+        """The network and its walkers for this stage: from the `previous` stage, a `warm` start, or the wells."""
         stage, generator = self.stage, self.control.generator
-        if before is None and warm is not None:
+        walkers = BATCHES * stage.points
+        if previous is None and warm is not None:
             net = warm.to(generator.device)
             net.domain = self.operator.domain
-            before = Cloud(self.operator, net, net.walkers(generator), self.power)
-        if before is not None:
-            cloud = start.grown(before, max(stage.width, before.net.config["width"]), BATCHES * stage.points)
+            previous = Cloud(self.operator, net, net.walkers(generator), self.power)
+        if previous is not None:
+            cloud = start.widened(previous, max(stage.width, previous.net.config["width"]), walkers)
         else:
-            batches = int(np.clip(stage.steps // 30, 4, 32))
-            cloud = ground_states(
-                self.operator, BATCHES * stage.points, self.power, batches // 2, self.method.own_exponents
-            )
+            batches = int(np.clip(stage.steps // 30, 4, 32))  # a short run should not spend its time on the start
+            cloud = ground_states(self.operator, walkers, self.power, batches // 2, self.method.own_exponents)
             cloud = start.network_for_modes(cloud, self.k, self.method.spare, stage.width, 2 * batches)
         cloud.settle(8)
         return cloud
 
     def _train(self, cloud: Cloud, index: int, saved: dict[str, Any]) -> Estimate:
         """Train until the stage ends, or until an estimate meets the target."""
-        control, stage, trainer = self.control, self.stage, Trainer(cloud, self.k, self.method)
-        recent, last_steps, next_look = [], torch.zeros(0, 2, self.k), 0
-        points = stage.evaluation_points
+        control, stage, method = self.control, self.stage, self.method
+        trainer = Trainer(cloud, self.k, method.learning_rate, method.estimator, method.optimizer)
         if saved:
             self.log = checkpoint.resume(saved, trainer)
+        recent: list[Tensor] = []  # what `Trainer.step` has given since the log's last entry
+        last_values = torch.zeros(0, self.k)
+        next_estimate = 0
         with control.stoppable():
             for step in control.steps(saved.get("step", 0), stage.steps, "training"):
                 recent.append(trainer.step(step, stage.steps))
@@ -157,33 +188,41 @@ class Run:
                 if control.checkpoint_due():
                     state = checkpoint.state_of(trainer, index, step + 1, self.log)
                     control.save(self.identity, state | {"hints": self.hints})
-                if (step + 1) % LOOK_EVERY and step + 1 not in (FIRST_STEPS, stage.steps):
+                if (step + 1) % LOG_EVERY and step + 1 not in (FIRST_STEPS, stage.steps):
                     continue
-                last_steps = torch.stack(recent)
-                typical = last_steps.median(0).values.cpu()
-                self.log.append(torch.cat([torch.full_like(typical[:1], len(recent)), typical]))
-                recent.clear()
-                if next_look <= step < stage.steps - 1 and self._is_promising(*typical.numpy()):
-                    estimate = assess(cloud, self.k, points, self.target, final=False, brief=stage.brief)
-                    if estimate.meets(self.k, self.target):
-                        return self._checked(cloud, estimate, last_steps)
-                    next_look = step + stage.steps // 4
-        points = 2**14 if control.interrupted else points
-        return self._checked(cloud, assess(cloud, self.k, points, self.target, final=True), last_steps)
 
-    def _checked(self, cloud: Cloud, estimate: Estimate, last_steps: Tensor) -> Estimate:
-        """With a doubt for each independent value that contradicts it. `last_steps` holds what `Trainer.step` gave."""
-        estimate.doubts += contradictions(cloud, estimate, self.k, last_steps[:, 0])
+                last_values = torch.stack(recent)[:, 0]
+                values, squares = torch.stack(recent).median(0).values.cpu()
+                self.log.append(torch.stack([torch.full_like(values, len(recent)), values, squares]))
+                recent.clear()
+                if next_estimate <= step < stage.steps - 1 and self._may_meet_target(values.numpy(), squares.numpy()):
+                    estimate = self._estimate(cloud, final=False)
+                    if estimate.meets(self.k, self.target):
+                        return self._checked(cloud, estimate, last_values)
+                    next_estimate = step + stage.steps // 4  # so at most four fail
+        return self._checked(cloud, self._estimate(cloud, final=True), last_values)
+
+    def _may_meet_target(self, values: np.ndarray, squares: np.ndarray) -> bool:
+        """A cheap guess at the bar, from the squared residuals, since an estimate takes seconds.
+
+        The approximation error is about ‖r‖² over a gap of one quantum, and a standard error about ‖r‖/√points.
+        """
+        noise = DEVIATIONS * math.sqrt(squares.max() / self.stage.evaluation_points)
+        return squares.max() + noise < self.target * spectrum_scale(values + self.operator.shift)
+
+    def _estimate(self, cloud: Cloud, final: bool) -> Estimate:
+        points = INTERRUPTED_POINTS if final and self.control.interrupted else self.stage.evaluation_points
+        return estimate_error(cloud, self.k, points, self.target, final, self.stage.stop_at_tol and not final)
+
+    def _checked(self, cloud: Cloud, estimate: Estimate, last_values: Tensor) -> Estimate:
+        """The estimate, with a doubt for each independent value that contradicts it."""
+        estimate.doubts += contradictions(cloud, estimate, self.k, last_values)
         return estimate
 
-    def _is_promising(self, values: np.ndarray, squares: np.ndarray) -> bool:
-        """Whether residuals of this size could meet the target, which it takes seconds to find out."""
-        noise = 6 * math.sqrt(squares.max() / self.stage.evaluation_points)
-        return squares.max() + noise < self.target * spectrum_scale(values + self.operator.zero / self.operator.unit)
-
     def _history(self) -> dict[str, np.ndarray]:
+        """The log, as `Result.history` has it."""
         if not self.log:
             return {}
         steps, values, squares = torch.stack(self.log).transpose(0, 1).numpy()
-        values = values + self.operator.zero / self.operator.unit
+        values = values + self.operator.shift
         return {"step": steps[:, 0].cumsum().astype(int), "eigenvalues": values, "residuals": np.sqrt(squares)}

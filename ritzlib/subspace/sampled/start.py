@@ -1,88 +1,115 @@
-"""The network that training starts from: the lowest functions of the wide basis, or a grown copy of an earlier one."""
+"""The network that training starts from: the lowest functions of the wide basis, or a wider copy of an earlier one."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ritzlib.numerics.forms import rayleigh_ritz
-from ritzlib.subspace.sampled.basis import DEPENDENT, Split, candidates, mean_matrices, wide_basis
+from ritzlib.subspace.sampled.basis import DEPENDENT, Partition, candidate_products, mean_matrices, wide_basis
 from ritzlib.subspace.sampled.cloud import Cloud
 from ritzlib.subspace.sampled.ground import new_network
+from ritzlib.subspace.sampled.network import WellNetwork
 from ritzlib.subspace.sampled.operator import Operator
 
-NEEDED = 1e-3  # a product with less weight in the first functions is left out, and so is a well
-CLEAR_GAP = 0.3  # of the spread of the wanted values
-REFINEMENTS = 6
+LEAST_WEIGHT = 1e-3  # a product or a well with less of the first functions' mass is not worth its time in each step
+LEAST_SPARES = 2
+CLEAR_GAP = 0.3  # of the spread of the wanted values; a mode that is closer above them becomes a spare
+NEWTON_STEPS, DAMPING = 6, 0.1  # see `Partition`
 
 
 @torch.no_grad()
 def network_for_modes(cloud: Cloud, k: int, spare: int | None, width: int, batches: int) -> Cloud:
-    """From a `cloud` for the ground states, the one for k modes and some spare ones."""
+    """From the `cloud` of the envelopes, one whose network holds the wide basis's k lowest functions and some spares.
+
+    Nothing reads the hidden units yet. The network keeps only the wells and the products that these functions need.
+    """
     operator, old = cloud.operator, cloud.net
-    products, points = candidates(operator, old, k + (spare or 0)), cloud.batches()
+    products = candidate_products(operator, old, k + (spare or 0))
+    points = cloud.batches()
     K, M = mean_matrices(wide_basis(operator, old, products, next(points)) for _ in range(batches))
     columns = torch.arange(len(M), device=M.device).view(len(old.wells), old.config["envelopes"], -1)
     features, invariants = old.wells[0].sizes[:2]
+    first_product = features + invariants  # among one envelope's columns
 
     # The axes' features repeat what some products hold, so the products are chosen without them.
-    values, vectors = _lowest(K, M, columns[..., features:].flatten(), cut=100 * DEPENDENT)
-    count = min(k + (_spares(values.cpu().numpy(), k, operator) if spare is None else spare), len(values))
-    weights = (vectors[:, :count].square().sum(1) * M.diagonal())[columns[..., features:]].sum(1)
-    kept = {i: _needed(some[invariants:], count) for i, some in enumerate(weights) if some.sum() > NEEDED}
-    used = [columns[i][:, np.r_[: features + invariants, features + invariants + rows]] for i, rows in kept.items()]
-    coefficients = _refined(K, M, torch.cat([some.flatten() for some in used]), vectors[:, :count], operator.least_gap)
+    values, vectors = _ritz_pairs(K, M, columns[..., features:].flatten())
+    spare = _number_of_spares(values.cpu().numpy(), k, operator) if spare is None else spare
+    vectors = vectors[:, : k + spare]
+    count = vectors.shape[1]
+    weights = (vectors.square().sum(1) * M.diagonal())[columns].sum(1)  # (wells, one envelope's columns)
+    kept_wells = [i for i in range(len(old.wells)) if weights[i].sum() > LEAST_WEIGHT]
 
-    places = [old.config["wells"][i] | {"quanta": products[i].quanta[rows].tolist()} for i, rows in kept.items()]
+    places, kept_columns = [], []
+    for i in kept_wells:
+        kept = _needed_products(weights[i, first_product:], count)
+        places.append(old.config["wells"][i] | {"quanta": products[i].degrees[kept].tolist()})
+        kept_columns.append(columns[i][:, np.r_[:first_product, first_product + kept]])
+    vectors = _refined(K, M, torch.cat([some.flatten() for some in kept_columns]), vectors, operator.least_gap)
+
     net = new_network(operator, **old.config | dict(wells=places, count=max(count, k), width=width))
-    for well, i, some in zip(net.wells, kept, used):
-        well.exponents[:, : features + invariants] = old.wells[i].exponents[:, : features + invariants]
-        well.offsets.copy_(old.wells[i].offsets)
-        direct = np.r_[: features + invariants, sum(well.sizes[:-1]) : sum(well.sizes)]
-        well.factors.unflatten(0, (len(some), -1))[:, : coefficients.shape[1], direct] = coefficients[some].mT.float()
-    parts = np.arange(len(cloud.walkers.mixture.means)).reshape(len(old.wells), -1)[list(kept)]
-    return Cloud(operator, net, cloud.walkers.in_parts(parts.ravel().tolist()), cloud.power)
+    for well, i, own_columns in zip(net.wells, kept_wells, kept_columns):
+        _set_weights(well, old.wells[i], vectors[own_columns])
+    components = np.arange(len(cloud.walkers.mixture.means)).reshape(len(old.wells), -1)[kept_wells]
+    return Cloud(operator, net, cloud.walkers.in_parts(components.ravel().tolist()), cloud.power)
 
 
-def _lowest(K: Tensor, M: Tensor, columns: Tensor, cut: float) -> tuple[Tensor, Tensor]:
-    """The Ritz pairs of some columns. The vectors have zeros in the others."""
+def _ritz_pairs(K: Tensor, M: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
+    """The Ritz pairs in the span of some columns. The vectors have zeros in the others."""
+    cut = 100 * DEPENDENT  # nothing damps the noise here, so a combination needs more of a mass
     values, C = rayleigh_ritz(K[columns][:, columns], M[columns][:, columns], cut)
     return values, C.new_zeros(len(M), len(values)).index_copy_(0, columns, C)
 
 
-def _refined(K: Tensor, M: Tensor, columns: Tensor, functions: Tensor, least_gap: float) -> Tensor:
-    """The `functions`, restricted to these columns and improved by Newton's steps, which removes their noise."""
-    K, M, C = K[columns][:, columns], M[columns][:, columns], functions[columns]
-    for _ in range(REFINEMENTS):
-        C = Split.of(K, M, C, damping=0.1).improved(least_gap)
-    return C.new_zeros(len(functions), C.shape[1]).index_copy_(0, columns, C)
+def _refined(K: Tensor, M: Tensor, columns: Tensor, vectors: Tensor, least_gap: float) -> Tensor:
+    """The `vectors`, restricted to these columns, after Newton's steps. Those remove the noise of the symmetrised K."""
+    K, M, C = K[columns][:, columns], M[columns][:, columns], vectors[columns]
+    for _ in range(NEWTON_STEPS):
+        C = Partition.of(K, M, C, DAMPING).improved(least_gap)
+    return C.new_zeros(len(vectors), C.shape[1]).index_copy_(0, columns, C)
 
 
-def _spares(values: np.ndarray, k: int, operator: Operator) -> int:
-    """Two, or enough to leave a clear gap above the k-th value, since modes mix most with close ones."""
-    beyond = values[k + 2 : k + max(operator.domain.dim, k // 4, 4)]
+def _number_of_spares(values: np.ndarray, k: int, operator: Operator) -> int:
+    """Enough to leave a clear gap above the k-th value, since modes mix most with close ones."""
+    most = max(operator.domain.dim, k // 4, 4)  # a level often has d copies
     spread = max(np.ptp(values[:k]), operator.least_gap)
-    return 2 + int((beyond - values[:k].max() <= CLEAR_GAP * spread).sum())
+    is_close = values[k + LEAST_SPARES : k + most] - values[:k].max() <= CLEAR_GAP * spread
+    return LEAST_SPARES + int(is_close.sum())
 
 
-def _needed(weights: Tensor, count: int) -> np.ndarray:
-    """The indices of the products to keep: the constant, and at most 2 · count others."""
+def _needed_products(weights: Tensor, count: int) -> np.ndarray:
+    """The indices of the products to keep for `count` functions: the constant, and at most two for each function."""
     heaviest = weights.argsort(descending=True)[: 2 * count]
-    return np.union1d([0], heaviest[weights[heaviest] > NEEDED].cpu().numpy())
+    return np.union1d([0], heaviest[weights[heaviest] > LEAST_WEIGHT].cpu().numpy())
+
+
+def _set_weights(well: WellNetwork, envelopes: WellNetwork, coefficients: Tensor) -> None:
+    """Give a well these `envelopes`, and factors with `coefficients` (envelopes, columns, m) in the wide basis."""
+    inputs = sum(well.sizes[:2])  # the axes' features and the invariants; then come the hidden units, then the products
+    well.exponents[:, :inputs] = envelopes.exponents[:, :inputs]
+    well.offsets.copy_(envelopes.offsets)
+    not_hidden = np.r_[:inputs, sum(well.sizes[:-1]) : sum(well.sizes)]
+    factors = well.factors.unflatten(0, (len(coefficients), -1))
+    factors[:, : coefficients.shape[2], not_hidden] = coefficients.mT.float()
 
 
 @torch.no_grad()
-def grown(cloud: Cloud, width: int, walkers: int) -> Cloud:
-    """The same functions in a network with more units, which nothing reads yet, and with more walkers."""
-    old, net = cloud.net, new_network(cloud.operator, **cloud.net.config | dict(width=width))
+def widened(cloud: Cloud, width: int, walkers: int) -> Cloud:
+    """The same functions in a network with more hidden units, which nothing reads yet, and with more walkers."""
+    old = cloud.net
+    net = new_network(cloud.operator, **old.config | dict(width=width))
     for well, before in zip(net.wells, old.wells):
-        known = before.width
+        known = before.width  # a layer's rows are the a and then the b of its units a · tanh b
         well.first.view(2, width, -1)[:, :known] = before.first.view(2, known, -1)
         well.second.view(2, width, -1)[:, :known] = 0
         well.second.view(2, width, -1)[:, :known, : 1 + known] = before.second.view(2, known, -1)
-        for heads, earlier in ((well.exponents, before.exponents), (well.factors, before.factors)):
-            blocks = heads.tensor_split(np.cumsum(well.sizes[:-1]).tolist(), 1)
-            for block, kept in zip(blocks, earlier.tensor_split(np.cumsum(before.sizes[:-1]).tolist(), 1)):
-                block[:, : kept.shape[1]] = kept
+        for weights, old_weights in ((well.exponents, before.exponents), (well.factors, before.factors)):
+            for block, old_block in zip(_by_input(weights, well), _by_input(old_weights, before)):
+                block[:, : old_block.shape[1]] = old_block
         well.offsets.copy_(before.offsets)
     net.mixing.copy_(old.mixing)
     return Cloud(cloud.operator, net, cloud.walkers.repeated(walkers), cloud.power)
+
+
+def _by_input(weights: Tensor, well: WellNetwork) -> tuple[Tensor, ...]:
+    """Views of the output weights on the features, the invariants, each hidden layer and the products."""
+    return weights.tensor_split(np.cumsum(well.sizes[:-1]).tolist(), 1)
