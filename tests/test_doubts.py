@@ -36,7 +36,7 @@ def test_an_amplitude_that_drifts_does_not_overflow(monkeypatch):
     levels = [total for total, _ in exact.lowest_sums(lines, 10)]
     before_each_step(monkeypatch, lambda trainer: trainer.cloud.rescale(torch.tensor(2.0).exp()))
     result = rl.solve(rl.Problem(rl.Box(0 * sides, sides), lambda x: 6 * (3 * x).sin().sum(1)), 10, short(300))
-    assert (abs(result.eigenvalues - levels) <= result.errors).all()
+    assert (abs(result.eigenvalues - levels) <= result.errors).all() and np.isfinite(result.errors).all()
     assert result.eigenvalues == pytest.approx(levels, rel=5e-3)
 
 
@@ -51,28 +51,28 @@ def test_a_network_that_is_no_longer_finite_ends_the_run_with_that_cause(monkeyp
 @pytest.mark.parametrize("shift, witnesses", [(0, []), (0.05, ["training"]), (1, ["gradient form", "training"])])
 def test_a_final_estimate_that_is_off_is_not_confirmed(monkeypatch, shift, witnesses):
     """The shift is in quanta. The gradient form is the noisier, and notices only the larger one."""
-    assess = run.assess
+    estimate_error = run.estimate_error
 
     def shifted(*arguments, **named):
-        estimate = assess(*arguments, **named)
+        estimate = estimate_error(*arguments, **named)
         return replace(estimate, values=estimate.values - shift)
 
-    monkeypatch.setattr(run, "assess", shifted)
+    monkeypatch.setattr(run, "estimate_error", shifted)
     doubts = rl.solve(ANHARMONIC.problem, 2, short(20)).doubts
     assert len(doubts) == len(witnesses)
-    assert all("not confirmed" in doubt and witness in doubt for doubt, witness in zip(doubts, witnesses))
+    assert all(doubt.cause == "not confirmed" and witness in doubt for doubt, witness in zip(doubts, witnesses))
 
 
 def test_a_low_well_that_the_start_gives_up_is_flagged(monkeypatch):
     problem = rl.Problem(rl.Space(4), lambda x: (x[:, 0] ** 2 - 9) ** 2 + 0.1 * x[:, 0] + squares(x[:, 1:]))
     assert rl.solve(problem, 2, BRIEF).converged
-    monkeypatch.setattr(start, "_lowest", only_the_first_well(start._lowest))
+    monkeypatch.setattr(start, "_ritz_pairs", only_the_first_well(start._ritz_pairs))
     with pytest.warns(rl.ConvergenceWarning, match=r"a mode may be missing.*near x = \[2\.9"):
         rl.solve(problem, 2, BRIEF)
 
 
-def only_the_first_well(lowest):
-    return lambda K, M, columns, cut: lowest(K, M, columns[: len(columns) // 2], cut)
+def only_the_first_well(ritz_pairs):
+    return lambda K, M, columns: ritz_pairs(K, M, columns[: len(columns) // 2])
 
 
 def test_a_rate_below_its_own_bar_is_flagged():

@@ -15,7 +15,7 @@ from ritzlib.subspace.locate.wells import find_wells
 from ritzlib.subspace.sampled.confirm import quotients
 from ritzlib.subspace.sampled.operator import Applied, Operator
 from ritzlib.subspace.sampled.ritz import schur_pairs
-from ritzlib.subspace.sampled.training import Ritz
+from ritzlib.subspace.sampled.training import ritz_residuals
 
 pytestmark = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
 CUBE, COUPLED = rl.Box([0] * 4, [1] * 4), np.eye(4) + 0.3
@@ -31,7 +31,7 @@ def squares(x):
 
 
 def operator_on(problem):
-    return Operator(problem, find_wells(problem, 3, turn=True), torch.Generator().manual_seed(0))
+    return Operator(problem, find_wells(problem, 3, rotate=True), torch.Generator().manual_seed(0))
 
 
 @pytest.mark.parametrize(
@@ -62,9 +62,9 @@ def test_exact_eigenfunctions_have_no_residual_and_no_variance():
     mixing = torch.eye(4).double() + 0.3
     applied = Applied((pi * n * t).sin() @ mixing, n**2 * (pi * n * t).sin() @ mixing, inside=2000)
     K, M = applied.matrices()
-    assert schur_pairs(K, M, turns=6)[0].tolist() == pytest.approx([1, 4, 9, 16], rel=1e-9)
-    assert schur_pairs(K, M, turns=0)[0].tolist() != pytest.approx([1, 4, 9, 16], rel=1e-5)
-    assert Ritz.of(applied, K, M).residuals.norm() < 1e-10
+    assert schur_pairs(K, M, sweeps=6)[0].tolist() == pytest.approx([1, 4, 9, 16], rel=1e-9)
+    assert schur_pairs(K, M, sweeps=0)[0].tolist() != pytest.approx([1, 4, 9, 16], rel=1e-5)
+    assert ritz_residuals(applied)[2].norm() < 1e-10
 
 
 def test_the_points_on_neumann_walls_integrate_without_bias():
@@ -123,7 +123,7 @@ def test_a_short_run_is_close_and_its_bars_are_neither_too_small_nor_idle(name):
 def test_a_run_cut_short_is_flagged_and_covered(steps):
     case = cases.double_well(4, 4)
     result = rl.solve(case.problem, case.k, short(steps, tol=1e-5))
-    assert not result.converged and (case.miss(result) <= result.errors).all()
+    assert not result.converged and (case.miss(result) <= result.errors).all() and np.isfinite(result.errors).all()
 
 
 def test_modes_are_orthonormal_and_zero_on_a_dirichlet_wall():
@@ -221,10 +221,10 @@ def test_training_goes_on_from_a_saved_result(tmp_path):
     (first := rl.solve(case.problem, 1, short(10))).save(tmp_path / "r")
     start = rl.load(tmp_path / "r")
     second = rl.solve(case.problem, 1, short(200), start=start)
-    assert case.miss(second) < second.errors < first.errors / 3
+    assert case.miss(second) < second.errors < first.errors / 3 < np.inf
     assert (start.eigenfunctions([[0.1] * 4]) == first.eigenfunctions([[0.1] * 4])).all()
     assert len(second.notes) == len(first.notes)
-    with pytest.raises(ValueError, match="start"):
+    with pytest.raises(ValueError, match="start must be a result for the same domain"):
         rl.solve(rl.Problem(CUBE), 3, start=start)
 
 

@@ -103,16 +103,16 @@ def test_a_narrow_well_up_the_side_of_another_is_found(center):
 
 def test_a_well_that_only_the_walkers_meet_is_taken_in(monkeypatch):
     monkeypatch.setattr(search, "dips_around", lambda *_: np.zeros((0, 4)))
-    monkeypatch.setattr(search, "STARTS", 0)
+    monkeypatch.setattr(search, "RANDOM_STARTS", 0)
     problem = narrow_well(1.5, 1.5, -1.5, 1.5)
-    assert find_wells(problem, 3, turn=True).levels == pytest.approx([4], abs=0.1)
+    assert find_wells(problem, 3, rotate=True).levels == pytest.approx([4], abs=0.1)
     result = rl.solve(problem, 1, short(100))
     assert result.converged and result.eigenvalues[0] == pytest.approx(narrow_wells_level(3), abs=0.1)
 
 
 def test_a_faint_tail_leads_to_its_well_in_ten_dimensions():
     problem = rl.Problem(rl.Space(10), lambda x: -40 * (-squares(x) / 2).exp() - 60 * (-squares(x - 6) / 2).exp())
-    assert find_wells(problem, 3, turn=True).minima.centers[0] == pytest.approx(np.full(10, 6), abs=0.05)
+    assert find_wells(problem, 3, rotate=True).minima.centers[0] == pytest.approx(np.full(10, 6), abs=0.05)
 
 
 @pytest.mark.parametrize("radius", [0.9, 0.3])
@@ -125,14 +125,14 @@ def test_a_region_in_two_pieces_has_the_levels_of_both(radius):
 
 def test_pieces_that_touch_at_a_point_are_told_apart():
     quadrants = rl.Region([lambda x: x[:, 0] * x[:, 1], lambda x: 1 - squares(x)], [-1, -1], [1, 1])
-    centers = find_wells(rl.Problem(quadrants).confined(), 3, turn=True).minima.centers
+    centers = find_wells(rl.Problem(quadrants).confined(), 3, rotate=True).minima.centers
     assert sorted(np.sign(centers[:, 0])) == [-1, 1]
 
 
 @pytest.mark.parametrize("dim", [2, 8, 10, 50])
 def test_the_three_wells_of_the_ring_are_found_in_any_frame(dim):
     rotation = cases.rotation(dim)[0]
-    wells = find_wells(rl.Langevin(rl.Space(dim), lambda x: ring(x @ torch.tensor(rotation)), 1), 6, turn=True)
+    wells = find_wells(rl.Langevin(rl.Space(dim), lambda x: ring(x @ torch.tensor(rotation)), 1), 6, rotate=True)
     s, t = (wells.minima.centers @ rotation).T[:2]
     assert np.sort(np.arctan2(t, s)) == pytest.approx([-2 * pi / 3, 0, 2 * pi / 3], abs=pi / 4)
 
@@ -149,7 +149,7 @@ def test_the_rates_of_the_ring_in_ten_dimensions():
 def test_a_mode_on_top_of_a_barrier_has_a_well_of_its_own():
     """Its rate is about |V″| there, which is half of that within the wells."""
     problem = rl.Langevin(rl.Space(4), lambda x: 10 * (x[:, 0] ** 2 - 1) ** 2 + 50 * squares(x[:, 1:]), 1)
-    assert np.sort(find_wells(problem, 5, turn=True).minima.centers[:, 0]) == pytest.approx([-1, 0, 1], abs=0.05)
+    assert np.sort(find_wells(problem, 5, rotate=True).minima.centers[:, 0]) == pytest.approx([-1, 0, 1], abs=0.05)
 
 
 def test_a_well_far_along_a_channel_is_found_and_the_channel_is_no_well():
@@ -189,7 +189,7 @@ def test_a_small_well_off_the_centre_of_a_huge_domain_is_found(domain):
 
 def test_the_gradient_of_a_gaussians_energy_matches_its_differences():
     """With a quadratic potential and log ρ the energy is a known function of the centre and the width."""
-    land = Landscape(
+    landscape = Landscape(
         rl.Problem(
             rl.Space(1), lambda x: 3 * squares(x - 1) * (-squares(x)).exp(), *[lambda x: (-squares(x)).exp()] * 2
         )
@@ -202,8 +202,8 @@ def test_the_gradient_of_a_gaussians_energy_matches_its_differences():
     g = Gaussians(np.full((4000, 1), m), np.full((4000, 1), sigma), np.eye(1))
     by_shift = (energy(m + h * sigma, sigma) - energy(m - h * sigma, sigma)) / (2 * h)
     by_growth = (energy(m, sigma * (1 + h)) - energy(m, sigma * (1 - h))) / (2 * h)
-    assert land.energies(g[:1])[0] == pytest.approx(energy(m, sigma))
-    assert _gradient(land, g).mean((1, 2)) == pytest.approx([by_shift, by_growth], abs=0.05)
+    assert landscape.energies(g[:1])[0] == pytest.approx(energy(m, sigma))
+    assert _gradient(landscape, g).mean((1, 2)) == pytest.approx([by_shift, by_growth], abs=0.05)
 
 
 def test_two_wells_in_a_box_far_larger_than_they_are():

@@ -67,7 +67,7 @@ def test_too_many_wells_are_flagged():
 
 def test_wells_in_a_ball_are_found():
     case = KINDS["tilted double well"]
-    wells = find_wells(rl.Problem(rl.Ball(4, 4), case.problem.potential.function).confined(), 3, turn=True)
+    wells = find_wells(rl.Problem(rl.Ball(4, 4), case.problem.potential.function).confined(), 3, rotate=True)
     assert wells.minima.centers @ cases.rotation(4)[0][0] == pytest.approx([-(5**0.5), 5**0.5], abs=0.2)
 
 
@@ -82,7 +82,7 @@ def test_many_small_changes_do_not_hide_a_well_either():
     for tilt in np.linspace(1.1, 0.98, 5):  # each moves the upper well by under a tenth of a quantum
         problem = along_an_axis(lambda t, b=tilt: (t**2 - 9) ** 2 / 4 + b * t, 1).problem
         result = rl.solve(problem, 1, short(0), start=result)
-        rises = np.ptp(result.modes.config["searched"]["levels"]), np.ptp(find_wells(problem, 3, turn=True).levels)
+        rises = np.ptp(result.modes.config["searched"]["levels"]), np.ptp(find_wells(problem, 3, rotate=True).levels)
         assert rises[0] == pytest.approx(rises[1], abs=0.21)
         if any("anew" in note for note in result.notes):
             return
@@ -94,13 +94,13 @@ def test_a_deeper_well_far_along_a_long_box_is_found():
         return squares(x[:, 1:]) + torch.minimum(x[:, 0] ** 2, (x[:, 0] - 700) ** 2 - 5)
 
     box = rl.Box([-1000, -9, -9, -9], [1000, 9, 9, 9])
-    assert find_wells(rl.Problem(box, potential).confined(), 3, turn=True).minima.centers[0, 0] == pytest.approx(
+    assert find_wells(rl.Problem(box, potential).confined(), 3, rotate=True).minima.centers[0, 0] == pytest.approx(
         700, 1e-3
     )
 
 
 def test_a_flat_saddle_of_the_rotors_is_not_a_well():
-    assert len(find_wells(inseparable.rotors(6, 1).problem.confined(), 9, turn=True).minima) == 1
+    assert len(find_wells(inseparable.rotors(6, 1).problem.confined(), 9, rotate=True).minima) == 1
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_a_flat_saddle_of_the_rotors_is_not_a_well():
     ids=["ripples", "shallow corners", "plateau"],
 )
 def test_minima_that_trap_nothing_are_not_wells(potential):
-    assert len(find_wells(rl.Problem(rl.Box([0] * 6, [1] * 6), potential).confined(), 6, turn=True).minima) == 1
+    assert len(find_wells(rl.Problem(rl.Box([0] * 6, [1] * 6), potential).confined(), 6, rotate=True).minima) == 1
 
 
 def test_a_result_with_several_wells_is_saved_confirmed_and_continued(tmp_path):
@@ -129,7 +129,7 @@ def test_a_result_with_several_wells_is_saved_confirmed_and_continued(tmp_path):
 def test_an_untrained_start_in_each_well_is_flagged_and_covered():
     case = KINDS["triple well"]
     result = rl.solve(case.problem, case.k, short(3, tol=1e-5))
-    assert not result.converged and (case.miss(result) <= result.errors).all()
+    assert not result.converged and (case.miss(result) <= result.errors).all() and np.isfinite(result.errors).all()
 
 
 def test_a_mixture_of_histograms_integrates_without_bias():
