@@ -85,7 +85,7 @@ def test_walkers_share_themselves_between_two_far_wells_and_find_the_mass():
     def log_density(x):
         return (2 * x[:, 0] * ((-(x[:, 1] + 30).abs()).exp() + 3 * (-(x[:, 1] - 30).abs()).exp())).log()
 
-    walkers.settle(log_density, 40)
+    walkers.burn_in(log_density, 40)
     assert walkers.x.mean(0).tolist() == pytest.approx([2 / 3, 15], rel=0.08)
     assert walkers.log_integral(log_density, 10) == pytest.approx(np.log(8), abs=0.02)
 

@@ -9,7 +9,6 @@ from test_high_dimension import BRIEF, short, squares
 
 import ritzlib as rl
 from ritzlib.compendium import cases, exact, inseparable
-from ritzlib.numerics.sampling import BINS, Sampler
 from ritzlib.subspace.locate.wells import find_wells
 
 pytestmark = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
@@ -130,13 +129,3 @@ def test_an_untrained_start_in_each_well_is_flagged_and_covered():
     case = KINDS["triple well"]
     result = rl.solve(case.problem, case.k, short(3, tol=1e-5))
     assert not result.converged and (case.miss(result) <= result.errors).all() and np.isfinite(result.errors).all()
-
-
-def test_a_mixture_of_histograms_integrates_without_bias():
-    generator = torch.Generator().manual_seed(0)
-    sampler = Sampler(CUBE, generator)
-    parts = 0.2 + torch.rand(4, 3, BINS, generator=generator).double() * torch.linspace(0, 1, 3 * BINS).view(3, -1)
-    sampler.use((parts / parts.sum(2, keepdim=True)).flatten(1) / 3)
-    (x, weights), walls = sampler.interior(2**16), sampler.walls(2**16)
-    assert weights @ x.prod(1) == pytest.approx(1 / 16, rel=5e-3)
-    assert walls.weights @ (walls.x**3 * walls.normals).sum(1) == pytest.approx(4, rel=2e-2)

@@ -118,13 +118,13 @@ class Mixture:
         """log g (n,)."""
         return self.by_component(x)[1].logsumexp(0)
 
-    def homes(self, x: Tensor) -> Tensor:
+    def component_of(self, x: Tensor) -> Tensor:
         """The component (n,) that each point most likely belongs to."""
         return self.by_component(x)[1].max(0).indices
 
     def fitted_to(self, x: Tensor) -> "Mixture":
         """Each component moved toward the mean and covariance of its points. One without points stays."""
-        members = (self.homes(x) == torch.arange(len(self.means), device=x.device)[:, None])[..., None]
+        members = (self.component_of(x) == torch.arange(len(self.means), device=x.device)[:, None])[..., None]
         offsets = self._shortest(self.to_probit(x)[0] - self.means[:, None]) * members
         counts = members.sum(1, keepdim=True) + PRIOR_WALKERS
         shifts = offsets.sum(1, keepdim=True) / counts
@@ -142,7 +142,7 @@ def _pick(by_component: Tensor, components: Tensor) -> Tensor:
 
 @dataclass
 class Walkers:
-    """Independent Markov chains at the points `x` (n, d), in float64. The step size `stride` is at most 1.
+    """Independent Markov chains at the points `x` (n, d), in float64. The `step_size` is at most 1.
 
     They do not wrap around a periodic axis, so the density must be periodic itself.
 
@@ -150,7 +150,7 @@ class Walkers:
     --------
     >>> x = torch.zeros(4000, 1, dtype=torch.float64)
     >>> walkers = Walkers(x, Mixture(x[:1], 1 + x[:1, None], x[0]), torch.Generator().manual_seed(0))
-    >>> walkers.settle(lambda x: -(x[:, 0] - 5).abs(), rounds=30)
+    >>> walkers.burn_in(lambda x: -(x[:, 0] - 5).abs(), rounds=30)
     >>> round(float(walkers.x.mean())), round(float(walkers.x.var()))
     (5, 2)
     """
@@ -158,7 +158,7 @@ class Walkers:
     x: Tensor
     mixture: Mixture
     generator: torch.Generator
-    stride: Tensor | float = 0.5
+    step_size: Tensor | float = 0.5
     acceptance: Tensor | float = ACCEPTANCE  # of the last move
 
     @classmethod
@@ -184,9 +184,9 @@ class Walkers:
     def adapt(self) -> None:
         """Fit the mixture and the step size to the walkers. An average is exact only over moves without this."""
         self.mixture = self.mixture.fitted_to(self.x)
-        self.stride = (self.stride * torch.as_tensor(self.acceptance - ACCEPTANCE).exp()).clamp(max=1)
+        self.step_size = (self.step_size * torch.as_tensor(self.acceptance - ACCEPTANCE).exp()).clamp(max=1)
 
-    def settle(self, log_density: LogDensity, rounds: int) -> None:
+    def burn_in(self, log_density: LogDensity, rounds: int) -> None:
         """Burn in: move and adapt, so that the walkers forget where they began."""
         log_q = None
         for _ in range(rounds):
@@ -201,7 +201,7 @@ class Walkers:
         """
         log_q = log_density(self.x)
         for _ in range(MOST_MOVES // (2 * BURN_IN_ROUNDS)):
-            self.settle(log_density, BURN_IN_ROUNDS)
+            self.burn_in(log_density, BURN_IN_ROUNDS)
             before, log_q = log_q, log_density(self.x)
             change = log_q - before
             if change.mean().abs() <= 2 * change.std() / math.sqrt(len(change)):
@@ -228,9 +228,9 @@ class Walkers:
         best = keys.topk(min(count, int(keys.isfinite().sum()))).indices
         return replace(self, x=self.x[best.sort().values]).repeated(count)
 
-    def in_parts(self, components: list[int]) -> "Walkers":
+    def in_components(self, components: list[int]) -> "Walkers":
         """As many walkers, in these components of the mixture only."""
-        stay = torch.isin(self.mixture.homes(self.x), torch.tensor(components, device=self.x.device))
+        stay = torch.isin(self.mixture.component_of(self.x), torch.tensor(components, device=self.x.device))
         mixture = replace(self.mixture, means=self.mixture.means[components], roots=self.mixture.roots[components])
         return replace(self, x=self.x[stay] if stay.any() else self.x, mixture=mixture).repeated(len(self.x))
 
@@ -263,7 +263,7 @@ class Walkers:
         components = (log_terms + self._gumbel(*log_terms.shape)).max(0).indices
         z = _pick(z, components)
         variances = (mixture.freedom - 2 + z.square().sum(1, keepdim=True)) / self._chi_square(mixture.freedom + dim)
-        s = (self.stride * (0.1 + 2 * self._uniform(n, 1))).clamp(max=1)  # of all lengths: a cusp needs short ones
+        s = (self.step_size * (0.1 + 2 * self._uniform(n, 1))).clamp(max=1)  # of all lengths: a cusp needs short ones
         z = (1 - s**2).sqrt() * z + s * variances.sqrt() * self._normal(n, dim)
         components = torch.where(self._uniform(n) < JUMPS, self._random_components(), components)
         proposed, valid = mixture.points_at(z, components)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ritzlib.numerics.sums import lowest_sums
 from ritzlib.problem import Domain, Problem
 from ritzlib.subspace.locate.descent import ROUNDING, descend, energies_with_walls
 from ritzlib.subspace.locate.far_field import far_field
@@ -247,15 +248,7 @@ def _highest_between(landscape: Landscape, start: Gaussians, offset: np.ndarray,
 def _low(landscape: Landscape, minima: Gaussians, k: int) -> Gaussians:
     """The minima at most a quantum above λ_k, lowest first. To guess λ_k, each well is taken for an oscillator."""
     levels, quanta = landscape.energies(minima)
-    spectra = [level + lowest_sums(np.outer(spacings, np.arange(k)), k) for level, spacings in zip(levels, quanta)]
+    spectra = [level + lowest_sums(np.outer(spacings, np.arange(k)), k)[0] for level, spacings in zip(levels, quanta)]
     kth_level = np.sort(np.concatenate(spectra))[k - 1]
     is_low = levels <= kth_level + np.maximum(quanta.max(1), quanta[0].max())
     return minima[is_low][levels[is_low].argsort()]
-
-
-def lowest_sums(rows: np.ndarray, k: int) -> np.ndarray:
-    """The k lowest sums of one entry from each row."""
-    sums = np.zeros(1)
-    for row in rows:
-        sums = np.sort(np.add.outer(sums, row).ravel())[:k]
-    return sums

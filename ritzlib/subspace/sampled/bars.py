@@ -68,7 +68,9 @@ def estimate_error(cloud: Cloud, k: int, points: int, tol: float, final: bool, s
     """
     operator, net, walkers = cloud.operator, cloud.net, cloud.walkers
     _equilibrate(cloud, k)
-    walkers.x = walkers.x[walkers.mixture.homes(walkers.x).argsort(stable=True)]  # by well; see `_sampling_error`
+    walkers.x = walkers.x[
+        walkers.mixture.component_of(walkers.x).argsort(stable=True)
+    ]  # by well; see `_sampling_error`
     batches = cloud.batches()
     most_rounds = max(1, points // len(walkers.x))
     enriched = _enriched_solve(cloud, batches, k, rounds=int(np.clip(most_rounds // 16, 2, 8)))  # a digit is enough
@@ -109,7 +111,7 @@ def _equilibrate(cloud: Cloud, k: int) -> None:
         applied = operator.apply(cloud.net, batch)
         _, C = schur_pairs(*applied.matrices(), at_least=k)
         cloud.follow(C, k, applied, batch)
-        cloud.settle(5)
+        cloud.burn_in(5)
 
 
 def running_means(cloud: Cloud, most_rounds: int) -> Iterator[tuple[int, GroupMatrices]]:

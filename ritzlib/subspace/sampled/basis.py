@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ritzlib.subspace.sampled.features import Products, lowest_quanta
+from ritzlib.subspace.sampled.features import Products, lowest_degrees
 from ritzlib.subspace.sampled.jets import Jet
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.operator import Applied, Batch, Operator
@@ -22,9 +22,11 @@ DEPENDENT = 1e-7  # a combination of float32 functions with less relative mass i
 def candidate_products(operator: Operator, net: MixtureModes, k: int) -> list[Products]:
     """For each well, the products that should turn its ground state into the lowest k modes and the next ones."""
     dim = operator.domain.dim
-    wanted = max(3 * k, 2 * dim) + 20  # ample, since `lowest_quanta` only guesses their order
+    wanted = max(3 * k, 2 * dim) + 20  # ample, since `lowest_degrees` only guesses their order
     count = min(wanted, max(MOST_CANDIDATES // len(net.wells), dim + 1))  # the budget leaves one for each axis
-    degrees = (lowest_quanta(count, well.curvature, well.fullness, operator.metric(well)) for well in net.wells)
+    degrees = (
+        lowest_degrees(count, well.curvature, well.relative_variance, operator.metric(well)) for well in net.wells
+    )
     return [well.products_for(some) for well, some in zip(net.wells, degrees)]
 
 

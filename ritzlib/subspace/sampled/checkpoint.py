@@ -27,7 +27,7 @@ def state_of(trainer: Trainer, stage: int, step: int, log: list[Tensor]) -> dict
         "optimizer": trainer.optimizer.state_dict(),
         "throttle": [trainer.warm_up.factor, trainer.warm_up.log_start],
         "x": walkers.x,
-        "stride": walkers.stride,
+        "stride": walkers.step_size,
         "mixture": [mixture.means, mixture.roots, mixture.periods, mixture.ends],
         "extent": [corner.tolist() for corner in walkers.x.aminmax(dim=0)],  # where the problem's fingerprint is taken
     }

@@ -10,11 +10,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ritzlib.numerics.walkers import Walkers, tempering
+from ritzlib.numerics.walkers import Walkers
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.operator import Applied, Batch, Operator
-
-__all__ = ["BATCHES", "Cloud", "log_weights_of", "tempering"]
 
 BATCHES = 4  # that the walkers make up; they move all at once, which spreads the cost of the calls
 FIT_EVERY = 4  # moves in training, from one fit of the walkers' mixture to the next
@@ -49,9 +47,9 @@ class Cloud:
         log_q = self.power * u.square().sum(1).log()
         return log_q.where(log_q.isfinite(), -math.inf)
 
-    def settle(self, rounds: int) -> None:
+    def burn_in(self, rounds: int) -> None:
         """Burn in the walkers, after q has changed much."""
-        self.walkers.settle(self.log_density, rounds)
+        self.walkers.burn_in(self.log_density, rounds)
         self.moves = 0
         self.waiting = []
 

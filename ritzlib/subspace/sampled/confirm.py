@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ritzlib.numerics.walkers import tempering
 from ritzlib.problem import Problem
 from ritzlib.result import Doubt, Result
 from ritzlib.subspace.estimate import Estimate
 from ritzlib.subspace.locate.wells import Wells
 from ritzlib.subspace.sampled.bars import running_means
-from ritzlib.subspace.sampled.cloud import BATCHES, Cloud, tempering
+from ritzlib.subspace.sampled.cloud import BATCHES, Cloud
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.operator import Operator
 
@@ -66,7 +67,7 @@ def quotients(net: MixtureModes, problem: Problem, k: int, seed: int) -> tuple[n
     operator = Operator(problem, Wells.from_lists(net.config["searched"]), generator)
     cloud = Cloud(operator, net, net.walkers(generator), tempering(problem.domain.dim))
     cloud.followed = C = net.mixing[:, :k]
-    cloud.settle(5)
+    cloud.burn_in(5)
     *_, (_, groups) = running_means(cloud, STORED_ROUNDS)
     K, M = C.T @ groups.K @ C, C.T @ groups.M @ C
     H = torch.linalg.solve(M.mean(0), K.mean(0))

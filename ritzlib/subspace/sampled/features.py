@@ -14,13 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ritzlib.numerics.sums import lowest_sums
 from ritzlib.numerics.tensors import like
 from ritzlib.subspace.sampled.jets import Jet, Metric
 
 FEATURES = 6  # for each axis
 FREQUENCIES = 0.6, 1.2  # of the waves; a half and a whole wave span the ground state, to about ±2.6 in s
 LEAST_CURVATURE = 1e-6  # stands for zero, so that one formula serves straight and periodic axes
-MOST_QUANTA = 64  # the highest degree on one axis that a file may ask for
+HIGHEST_DEGREE = 64  # the highest degree on one axis that a file may ask for
 DEGREES = 32  # of the polynomials or waves that a new network has for one axis
 
 
@@ -137,19 +138,16 @@ class Products:
         return like(omega**order, s) * torch.addcmul(like(phase, s), like(omega, s), s).sin()
 
 
-def lowest_quanta(count: int, curvature: np.ndarray, relative_variance: np.ndarray, metric: Metric) -> np.ndarray:
+def lowest_degrees(count: int, curvature: np.ndarray, relative_variance: np.ndarray, metric: Metric) -> np.ndarray:
     """The degrees (count, d) of the products that should cost the least energy. The first is the constant.
 
     In units of its quantum, an axis's levels are taken to be n + κn(n − 1), which are those of Gegenbauer's equation,
-    or on a circle the squared wave numbers. The axes are added one by one, and only the lowest sums are kept.
+    or on a circle the squared wave numbers.
     """
     n = np.arange(min(count, DEGREES))
-    states, energies = np.zeros((1, 0), dtype=int), np.zeros(1)
+    levels = []
     for r, kappa, quantum in zip(curvature, relative_variance, metric.matrix.diagonal()):
         in_a_well = n * (1 + (n - 1) * kappa) * max(0, 1 - r**2)
         on_a_circle = (r * ((n + 1) // 2)) ** 2
-        levels = quantum * np.maximum(in_a_well, on_a_circle)
-        sums = np.add.outer(energies, levels).ravel()
-        kept = sums.argsort(kind="stable")[:count]
-        states, energies = np.c_[states[kept // len(n)], kept % len(n)], sums[kept]
-    return states
+        levels.append(quantum * np.maximum(in_a_well, on_a_circle))
+    return lowest_sums(levels, count)[1]

@@ -143,13 +143,13 @@ def _log_envelope(operator: Operator, well: WellNetwork, x: Tensor) -> Tensor:
 def _normalise(cloud: Cloud) -> None:
     """Give each envelope about unit mass, and so its share of the walkers."""
     net = cloud.net
-    cloud.settle(3)
+    cloud.burn_in(3)
     x = cloud.walkers.x
     log_scale = cloud.operator.log_measure(x) + log_weights_of(cloud.log_density(x)) / 2
     log_masses = net.functions(x, log_scale).square().sum(0).clamp_min(1e-20).log()
     for well, own_log_masses in zip(net.wells, log_masses.view(len(net.wells), -1, 1)):
         well.offsets -= own_log_masses / 2
-    cloud.settle(2)
+    cloud.burn_in(2)
 
 
 def _newton_step(cloud: Cloud, batches: int, confined: np.ndarray) -> float:
@@ -192,7 +192,7 @@ def _gram_matrices(cloud: Cloud, batch: Batch) -> Tensor:
     jacobian = (HU - U * Hu / u)[..., :-1].where(u != 0, 0)  # an envelope underflows in another well
     residuals = torch.cat([jacobian, u * inside, Hu], 2) * torch.where(inside, 1, operator.wall_weight)
     columns = torch.stack([residuals, torch.cat([U, u], 2) * inside], 1)
-    is_in_well = cloud.walkers.mixture.homes(batch.x) == torch.arange(len(net.wells), device=U.device)[:, None]
+    is_in_well = cloud.walkers.mixture.component_of(batch.x) == torch.arange(len(net.wells), device=U.device)[:, None]
     return (columns * is_in_well[:, None, :, None]).mT @ columns
 
 

@@ -18,7 +18,7 @@ from ritzlib.numerics.walkers import Mixture, Walkers
 from ritzlib.problem import Domain
 from ritzlib.result import Modes
 from ritzlib.result.cells import Cells, cells_around
-from ritzlib.subspace.sampled.features import FEATURES, MOST_QUANTA, AxisFeatures, Products
+from ritzlib.subspace.sampled.features import FEATURES, HIGHEST_DEGREE, AxisFeatures, Products
 from ritzlib.subspace.sampled.jets import Jet, Metric, gated
 
 FAR = 10  # widths of a well; an axis whose walls or half period lie farther out counts as unbounded
@@ -59,13 +59,13 @@ class WellNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.center, self.axes = np.array(place["center"]), np.array(place["axes"])
-        self.curvature, self.fullness = np.array(place["curvature"]), np.array(place["fullness"])
+        self.curvature, self.relative_variance = np.array(place["curvature"]), np.array(place["fullness"])
         self.means, self.deviations = np.array(place["means"]), np.array(place["deviations"])
         self.inverse = np.linalg.inv(self.axes)
         self.dim = len(self.center)
         self.width = width
-        checks.integer("quanta", int(np.max(place["quanta"])), 0, MOST_QUANTA)
-        self.features = AxisFeatures(self.curvature, self.fullness)
+        checks.integer("quanta", int(np.max(place["quanta"])), 0, HIGHEST_DEGREE)
+        self.features = AxisFeatures(self.curvature, self.relative_variance)
         self.products = self.products_for(np.array(place["quanta"]))
 
         # What the output layer reads: the axes' features, the invariants, the two hidden layers and the products.
@@ -80,7 +80,7 @@ class WellNetwork(nn.Module):
 
         # On an unbounded axis no exponent may grow like s². So in a unit a · tanh(b) only b reads s², and the weight
         # of s² in J is minus the square of a parameter.
-        unbounded = np.maximum(self.fullness**0.5, self.curvature / np.pi) < 1 / FAR
+        unbounded = np.maximum(self.relative_variance**0.5, self.curvature / np.pi) < 1 / FAR
         self._first_mask = np.ones(self.first.shape)
         self._first_mask[:width, 1 + self.dim : 1 + 2 * self.dim] = ~unbounded
         self._is_negative = np.zeros(self.exponents.shape[1])
@@ -105,7 +105,7 @@ class WellNetwork(nn.Module):
 
     def products_for(self, quanta: np.ndarray) -> Products:
         """The products of polynomials with these degrees (states, d), on this well's axes."""
-        return Products(quanta, self.curvature, self.fullness)
+        return Products(quanta, self.curvature, self.relative_variance)
 
     def coordinates(self, x: Tensor) -> Tensor:
         """s (d, n), in the network's precision."""
@@ -221,7 +221,7 @@ class MixtureModes(Modes):
 
     def cells(self) -> Cells:
         """Cells that are small where the solve's last walkers were."""
-        components = self._mixture().homes(self.points)
+        components = self._mixture().component_of(self.points)
         groups = [self.points[components == component].numpy() for component in components.unique()]
         return cells_around([x for x in groups if len(x) >= FEWEST_IN_WELL], *self.extent())
 

@@ -74,8 +74,8 @@ class Operator:
 
         center = self.domain.nearest(torch.from_numpy(self.center[None]))
         self.problem, self.log_factor = problem.rescaled_for(center)
-        self.log_density_there, log_A = map(float, self._log_coefficients(center))
-        self._log_a_center = log_A - self.log_density_there
+        self.log_density_at_center, log_A = map(float, self._log_coefficients(center))
+        self._log_a_center = log_A - self.log_density_at_center
         self.A = problem.matrix * (math.exp(self._log_a_center) / self.unit)  # the constant matrix, in these units
 
         self.natural_sides = _natural_sides(problem)
@@ -100,7 +100,7 @@ class Operator:
             log_cutoff = log_cutoff.where(self.domain.log_cutoff(x, ~problem.periodic).isfinite(), -math.inf)
         if problem.density.function is None:
             return log_cutoff
-        log_density = problem.log_density(problem.wrapped(x)) - self.log_density_there
+        log_density = problem.log_density(problem.wrapped(x)) - self.log_density_at_center
         log_measure = log_cutoff + log_density / 2
         return log_measure.where(log_measure.isfinite(), -math.inf)  # a formula may overflow far from the wells
 
@@ -126,7 +126,7 @@ class Operator:
         reaction = V - a * (laplacian_over_cutoff + (grad_log_A @ like(self.A, x) * grad_log_cutoff).sum(1))
         drift = -a * (2 * grad_log_cutoff + grad_log_A).T
         log_scale = self.domain.log_cutoff(x, self.problem.dirichlet)
-        log_scale = log_scale + (log_density - self.log_density_there + log_weights) / 2
+        log_scale = log_scale + (log_density - self.log_density_at_center + log_weights) / 2
         return Batch(x, len(x), Terms(log_scale, reaction, drift, a), log_weights, V, grad_log_cutoff.T)
 
     def _keep_lowest(self, x: Tensor, values: Tensor) -> None:
@@ -139,7 +139,7 @@ class Operator:
         x, normals, sides, log_weights = self._projected(x, log_weights)
         # The weight takes in A, which keeps the coefficients finite where the density is very small.
         _, log_A = self._log_coefficients(x)
-        log_weights = log_weights + log_A - self._log_a_center - self.log_density_there
+        log_weights = log_weights + log_A - self._log_a_center - self.log_density_at_center
         alpha = like(self.problem.alpha, x)[sides]
         alpha = torch.where(alpha == 0, 0, alpha * (self._log_a_center - log_A).exp() / self.unit)
         grad_log_cutoff, _ = self.domain.cutoff_derivatives(x, self.problem.dirichlet, self.A)

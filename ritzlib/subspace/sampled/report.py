@@ -13,7 +13,7 @@ from ritzlib.subspace.estimate import Estimate, Units
 from ritzlib.subspace.locate.landscape import HUGE
 from ritzlib.subspace.locate.wells import MOST_WELLS
 from ritzlib.subspace.sampled.cloud import Cloud
-from ritzlib.subspace.sampled.features import DEGREES, lowest_quanta
+from ritzlib.subspace.sampled.features import DEGREES, lowest_degrees
 from ritzlib.subspace.sampled.network import KEPT_WALKERS
 
 FEWEST_ROUNDS, MOST_ROUNDS = 2, 64  # draws of all the walkers, for the modes' norm
@@ -35,7 +35,7 @@ def finish(cloud: Cloud, estimate: Estimate, k: int, points: int, has_tol: bool)
     """Make the network ready to be evaluated anywhere, and add the doubts. Its norm takes at most so many `points`."""
     operator, walkers = cloud.operator, cloud.walkers
     rounds = int(np.clip(points // len(walkers.x), FEWEST_ROUNDS, MOST_ROUNDS))
-    log_mass = walkers.log_integral(cloud.log_density, rounds) + operator.log_density_there
+    log_mass = walkers.log_integral(cloud.log_density, rounds) + operator.log_density_at_center
     x = operator.problem.wrapped(walkers.x)
     _store_walkers(cloud, x)
     _fix_signs(cloud, x)
@@ -99,7 +99,7 @@ def _too_many_nodes(cloud: Cloud, k: int) -> list[Doubt]:
     The first modes and the test for skipped ones are both made of these products, and would miss higher degrees.
     """
     for well in cloud.net.wells:
-        if lowest_quanta(k, well.curvature, well.fullness, cloud.operator.metric(well)).max() >= DEGREES - 1:
+        if lowest_degrees(k, well.curvature, well.relative_variance, cloud.operator.metric(well)).max() >= DEGREES - 1:
             message = (
                 f"a mode may be missing: some have {DEGREES - 1} nodes or more along one axis; ask for a smaller k"
             )

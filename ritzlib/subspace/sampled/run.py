@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ritzlib.numerics.control import Control
 from ritzlib.numerics.forms import spectrum_scale
+from ritzlib.numerics.walkers import tempering
 from ritzlib.problem import Problem
 from ritzlib.result import Doubt, Modes
 from ritzlib.result.origin import RunIdentity
@@ -17,7 +18,7 @@ from ritzlib.subspace.estimate import Estimate, Units
 from ritzlib.subspace.locate.wells import Wells, find_wells, leads_to_new_well
 from ritzlib.subspace.sampled import checkpoint, start
 from ritzlib.subspace.sampled.bars import GROUPS, estimate_error
-from ritzlib.subspace.sampled.cloud import BATCHES, Cloud, tempering
+from ritzlib.subspace.sampled.cloud import BATCHES, Cloud
 from ritzlib.subspace.sampled.confirm import DEVIATIONS, contradictions
 from ritzlib.subspace.sampled.ground import ground_states
 from ritzlib.subspace.sampled.network import MixtureModes
@@ -169,7 +170,7 @@ class Run:
             batches = int(np.clip(stage.steps // 30, 4, 32))  # a short run should not spend its time on the start
             cloud = ground_states(self.operator, walkers, self.power, batches // 2, self.method.own_exponents)
             cloud = start.network_for_modes(cloud, self.k, self.method.spare, stage.width, 2 * batches)
-        cloud.settle(8)
+        cloud.burn_in(8)
         return cloud
 
     def _train(self, cloud: Cloud, index: int, saved: dict[str, Any]) -> Estimate:

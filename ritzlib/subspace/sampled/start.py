@@ -50,7 +50,7 @@ def network_for_modes(cloud: Cloud, k: int, spare: int | None, width: int, batch
     for well, i, own_columns in zip(net.wells, kept_wells, kept_columns):
         _set_weights(well, old.wells[i], vectors[own_columns])
     components = np.arange(len(cloud.walkers.mixture.means)).reshape(len(old.wells), -1)[kept_wells]
-    return Cloud(operator, net, cloud.walkers.in_parts(components.ravel().tolist()), cloud.power)
+    return Cloud(operator, net, cloud.walkers.in_components(components.ravel().tolist()), cloud.power)
 
 
 def _ritz_pairs(K: Tensor, M: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
