@@ -2,9 +2,11 @@
 
     error = 3 standard errors + the boundary penalty's bias + 2 × the error found + the late change
 
-The error found is what a larger space gains, what overlap between the modes moves, and the drift late in training. It
-counts twice because that space removes only a part of the error. The late change allows for what is too rough for the
-space. It is typically twice the error, so the training error is taken as the larger of half of it and the error found.
+The *error found* is the sum of three distances from the reported value: to the Ritz values of a larger space and of
+the networks' own span, and to the median of late training. It counts twice, because the larger space removes
+only a part of the error. The *late change* is the energy of what a network has learnt since its snapshot, and allows
+for what is too rough for that space. It is typically twice the error, so the training error is taken as the larger of
+half of it and the error found. This bar is an estimate, and no bound.
 """
 
 from collections.abc import Sequence
@@ -71,15 +73,15 @@ def estimate_eigenvalues(training: Training) -> Result:
 
     order = found.order
     gain, scale = gain_in_a_larger_space(TrialSpace(problem, penalties.eps1, sampler, networks), order, points)
-    drift = found.quotients - late_estimates(history, len(networks))
-    error_found = gain + mixing_error(found) + abs(drift[order])
+    rise = found.quotients - late_estimates(history, len(networks))
+    error_found = gain + mixing_error(found) + abs(rise[order])
     change = late_change(training, sampler)[order]
     errors = 3 * found.noise[order] + bias_bound(found)[order] + 2 * error_found + change
     training_error = np.maximum(error_found, change / 2)
 
     norms = float(modes.amplitude * np.exp(problem.domain.log_volume / 2)) * found.norms  # the ‖ξ_j‖
     _orthonormalise(modes, found, norms, sampler)
-    relative = doubts.RelativeErrors(*(part / scale for part in (errors, training_error, drift, found.noise)))
+    relative = doubts.RelativeErrors(*(part / scale for part in (errors, training_error, rise, found.noise)))
     reasons = doubts.find(training, found.quotients, norms**2, found.overlaps, relative)
 
     details = {"penalty_bias": found.wall[order], "sampling_error": found.noise[order]}
@@ -108,7 +110,7 @@ def measure(problem: Problem, networks: Sequence[nn.Module], eps1: float, points
 
 
 def bias_bound(found: Measured) -> np.ndarray:
-    """λ(∞) − λ(ε₁) is ε₁∫u²/‖u‖² to first order (notebook 1). Its ratio to the kinetic energy sets the second."""
+    """λ(∞) − λ(ε₁) ≈ b (1 + 2b/kinetic energy), where b = ε₁∫u²/‖u‖² is the first order (notebook 1)."""
     second_order = 2 * (found.wall / np.maximum(found.kinetic, 1e-300)).max()
     return found.wall * (1 + second_order)
 
@@ -151,7 +153,7 @@ def late_change(training: Training, sampler: Sampler) -> np.ndarray:
     """|a(e,e) − λ‖e‖²| (k,), where e is the part of each unit snapshot that is orthogonal to the final network.
 
     If the final network were exact, this would be the snapshot's error. It stands for the error that is left, as the
-    difference between two grids does in a classical settings.
+    difference between two grids does in a classical method.
     """
     changes = []
     for pair in zip(training.modes.networks, training.snapshots):

@@ -11,18 +11,18 @@ from ritzlib.penalized.penalties import Penalties
 from ritzlib.penalized.training import Training
 from ritzlib.result import Doubt
 
-LARGEST_OVERLAP = 0.15  # between two normalised minimisers, which the theorem makes orthogonal
+LARGEST_OVERLAP = 0.15  # of two unit minimisers, which the paper's penalty theorem (notebook 1) makes orthogonal
 NORM_FACTOR = 4 / 3  # by which ‖ξ‖² may differ from the theorem's; a network that has collapsed is far outside
 LARGEST_TRAINING_ERROR, LARGEST_ERROR = 0.02, 0.2  # of the spectrum's scale, for a result that counts as converged
 DIVERGED = Doubt("diverged", "training diverged; lower learning_rate, and check that the coefficients are finite")
 
 
 class RelativeErrors(NamedTuple):
-    """Arrays (k,) in units of the spectrum's scale. `drift` is the final eigenvalue less that of late training."""
+    """Arrays (k,) in units of the spectrum's scale. `rise` is the final eigenvalue less that of late training."""
 
     total: np.ndarray
     training: np.ndarray
-    drift: np.ndarray
+    rise: np.ndarray
     noise: np.ndarray
 
 
@@ -43,11 +43,11 @@ def find(
 def _memorised(training: Training, errors: RelativeErrors) -> list[Doubt]:
     """Whether training has failed, with an eigenvalue that is lower on the fixed pool of points than on new ones."""
     has_failed = errors.training.max() > LARGEST_TRAINING_ERROR
-    is_lower_on_pool = errors.drift.max() > max(3 * errors.noise.max(), errors.training.max() / 20)
+    is_lower_on_pool = errors.rise.max() > max(3 * errors.noise.max(), errors.training.max() / 20)
     if not (training.settings.pool and has_failed and is_lower_on_pool):
         return []
     message = (
-        f"the network has memorised its pool: on new points its eigenvalue is higher by {errors.drift.max():.1%} of "
+        f"the network has memorised its pool: on new points its eigenvalue is higher by {errors.rise.max():.1%} of "
         "the spectrum; enlarge pool, or leave it out, since more steps make that worse"
     )
     return [Doubt("memorised", message)]

@@ -39,9 +39,12 @@ FACTOR_NOTE = (
 class Penalized:
     """The method of Ji et al. (2024): one network for each eigenvalue, trained in turn on a penalised energy.
 
-    Its eigenvalues a(ξ,ξ)/‖ξ‖² include the boundary term, as the paper's do. The defaults are our recipe for a CPU,
-    and `Penalized.paper` gives the paper's. It needs a finite Box, a Ball or a Polygon, walls that are not periodic,
-    and k ≤ 20. A result is converged if its estimated training error is at most 2% of the spectrum's scale.
+    Each network ξ minimises ½ a(ξ,ξ) + (ε₂/4) [(‖ξ‖² − 1)² + 2 Σ overlap²], with the overlaps of the earlier ones.
+    The energy a includes ε₁ ∫ξ² over the Dirichlet walls, and so do the eigenvalues a(ξ,ξ)/‖ξ‖², as the paper's do.
+
+    The defaults are our recipe for a CPU, and `Penalized.paper` gives the paper's. It needs a finite Box, a Ball or a
+    Polygon, walls that are not periodic, and k ≤ 20. A result is flagged if its estimated training error is over 2% of
+    the spectrum's scale, which is the largest of |λ₁|, |λ_k| and the first gap.
 
     Parameters
     ----------
@@ -77,15 +80,16 @@ class Penalized:
     sobol : bool, default True
         Sobol' points in place of independent ones, unless there is a `pool`.
     optimizer : str or callable, default "soap"
-        ``"soap"``, with clipped gradients, or ``"adam"``. Your own is a function from a list of parameters to any
-        torch optimiser, L-BFGS included. It sees the loss in units of about λ_k − λ₁.
+        ``"adam"``, or ``"soap"``, which is Adam in the eigenbasis of Shampoo's preconditioner (arXiv:2409.11321), with
+        clipped gradients. Your own is a function from a list of parameters to any torch optimiser,
+        L-BFGS included. It sees the loss in units of about λ_k − λ₁.
     learning_rate : float, default None
         None is 0.001 for Adam and min(0.008, 0.06/d) for SOAP. Your own optimiser keeps its own.
     schedule : bool, default True
         Start with ε₁ lower and ε₂ higher than set and reach both by half way; let the learning rate, your own
         optimiser's too, rise for 50 steps and then fall to zero.
     start : str, default "squares"
-        ``"squares"`` puts the x_i² among the sums of the built-in network's first block; ``"random"`` does not.
+        ``"squares"`` starts the built-in network so that its first block can form each x_i²; ``"random"`` does not.
     evaluation_points : int, default None
         New points for the final eigenvalues. None is 2^15 up to two dimensions, and 2^18 above.
     network : callable, default None
@@ -96,8 +100,9 @@ class Penalized:
         It gets a(u,u), ‖u‖², the products ⟨u, ξ_i/‖ξ_i‖⟩ with the earlier networks, of shape (k − 1,), and ε₂. If
         `constraint_penalty` is None, the energy is that with the shifted potential.
     restarts : int, default 2
-        The most times that each network is trained again, from a lower function that Rayleigh–Ritz finds beside it.
-        That mends a skipped mode, and a note says so. With 0, or with a `pool`, the cost is exactly `steps`.
+        The most times that each network is trained again, if Rayleigh–Ritz in a larger space finds a function with a
+        lower quotient. That mends a skipped mode, and a note says so. With 0, or with a `pool`, the cost is exactly
+        `steps`.
 
     Examples
     --------
@@ -243,7 +248,7 @@ class Penalized:
             return False
         if saved:
             return saved.get("eps1") == math.inf
-        if self.sampling == "uniform":  # such points miss the modes with the factor too, and they are the paper's
+        if self.sampling == "uniform":  # the paper's points, which in high dimension fail with the factor too
             return False
         return problem.domain.has_cutoff and problem.dirichlet.sum() > MOST_PENALISED_WALLS
 

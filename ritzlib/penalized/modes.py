@@ -27,7 +27,7 @@ class NetworkPerMode(Modes):
     """k `networks`, in the order of training. Each holds ξ/amplitude as a function of y in [−1, 1]^d.
 
     With `dirichlet`, a bool for each side, ξ is also multiplied by the factor that vanishes on those sides.
-    `mixing` (k, k) normalises and sorts the ξ.
+    `mixing` (k, k) orthonormalises and sorts the ξ.
     """
 
     amplitude: Tensor

@@ -12,7 +12,7 @@ from ritzlib.penalized.settings import Settings
 from ritzlib.penalized.trial_space import DEPENDENT, TrialSpace
 from ritzlib.problem import Problem
 
-LONGEST_WALL_RAMP = 500  # steps, unless that is under a sixth of the run
+LONGEST_WALL_RAMP = 500  # steps in which ε₁ rises, clipped to between a sixth and a half of the run
 
 
 class Penalties(NamedTuple):
@@ -21,12 +21,12 @@ class Penalties(NamedTuple):
     eps1: float
     eps2: float
     shift: float  # the level from which the loss measures the potential
-    soft_wall: float  # A/r for the inradius r: an ε₁ that a new network can train with
-    energy_unit: float  # about λ_k − λ₁; the optimiser sees the loss in this unit
+    soft_wall: float  # A · area/(d · volume), which is A/radius on a ball: an ε₁ that a new network can train with
+    energy_unit: float  # about λ_k − λ₁, and at least a kinetic energy; the optimiser's unit for the loss
     mean_mass: float  # the mean of ρ over the domain, or with the factor that of ρc²
 
     def scheduled(self, step: int, steps: int) -> tuple[float, float]:
-        """The factor on ε₁, and ε₂, at this step. Both reach their set values by half way.
+        """The multiplier of ε₁, and ε₂ itself, at this step. Both reach their set values by half way.
 
         A new network's energy can pass ε₂. It then shrinks to zero and never comes back, so ε₁ starts soft and ε₂ high.
         """
@@ -56,6 +56,7 @@ def choose_penalties(problem: Problem, settings: Settings, sampler: Sampler) -> 
 
     # ε₂ must exceed λ_k and λ_k − λ₁. The upper bounds are above the λ's, and the low potential is below them.
     # It must also exceed the energy of a new network, which is as wide as the bubble, however narrow the modes are.
+    # The factors 6 and 1.5 are margins, found by trial: a smaller ε₂ lets networks collapse, and a larger adds noise.
     bubble = weights * problem.domain.bubble(x, problem.dirichlet) ** 2
     potential_in_bubble = float(bubble @ problem.potential(x) / (bubble @ problem.density(x)))
     eps2 = max(6 * energy_unit, 1.5 * (upper_bounds[-1] - low_potential), potential_in_bubble - mean_potential)

@@ -16,7 +16,7 @@ REFIT_EVERY = 100  # steps; enough batches to fill the histograms' bins
 
 
 def uniform_share(domain: Domain) -> float:
-    """Of each axis's histogram. A point has this chance on each axis to stray from the modes, so it falls with d."""
+    """The share of each axis's histogram that stays uniform. It falls with d, or few points would be near the modes."""
     return min(0.5, 2 / domain.dim)
 
 

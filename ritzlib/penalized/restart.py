@@ -15,7 +15,7 @@ from ritzlib.penalized.trial_space import DEPENDENT, TrialSpace
 from ritzlib.problem import Domain
 
 SEARCH_POINTS = 2**13
-LEAST_GAIN = 0.005  # of the energy unit; a smaller gain leaves the run converged
+LEAST_GAIN = 0.005  # of the energy unit; a smaller gain is well within the tolerance, and not worth a restart
 FIT_STEPS, FIT_POINTS, FIT_RATE = 300, 512, 0.01
 
 

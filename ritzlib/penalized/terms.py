@@ -3,6 +3,7 @@
     L_k(u) = ½ a(u,u) + (ε₂/4) [ (‖u‖² − 1)² + 2 Σ_{i<k} ⟨u, ξ_i/‖ξ_i‖⟩² ]
     a(u,u) = ∫ ∇u·A∇u + ∫ w u² + ε₁ ∫_∂Ω u²
 
+The problem is −div(A∇u) + wu = λρu, and ‖·‖ and ⟨·,·⟩ have the weight ρ.
 Training may take w − shift·ρ for w, which moves all eigenvalues alike and no eigenfunction.
 A function is given by its values `u` (n,) and gradients `grad` (n, d) at the interior points of `forms`, and by its
 values `on_wall` (m,) at the boundary points.
@@ -84,5 +85,6 @@ def loss(
     >>> float(loss(forms, one, 0 * forms.x, one, earlier=[], eps2=100)[0])
     5.0
     """
+    grad = forms.with_drift(u, grad)
     energy, norm, overlaps = integrals(forms, u, grad, on_wall, earlier)
     return paper_loss(energy - shift * norm, norm, overlaps, eps2), energy, norm, gradient_term(forms, grad)

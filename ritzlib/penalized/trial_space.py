@@ -13,13 +13,14 @@ from ritzlib.numerics.forms import Forms
 from ritzlib.numerics.sampling import Sampler
 from ritzlib.numerics.sums import lowest_sums
 from ritzlib.numerics.tensors import like
+from ritzlib.own.network import fixed_points
 from ritzlib.penalized.network import trace
 from ritzlib.penalized.points import bubble_sampler, draw_forms, uniform_share
 from ritzlib.problem import Domain, Problem
 
 LOWEST_WAVES = 48  # over twice the largest k
 AXIS_ORDERS = 2  # the waves up to this order along each single axis count too: one is odd, and one even
-MARGIN = 1.25  # the waves' box over the domain's. On the domain's own, they would all be flat at the walls
+MARGIN = 1.25  # the waves' box is this much larger than the domain's, or they would all be flat at the walls
 MODE_WIDTH = 3.5  # the half-width of the box around a mode, in standard deviations
 POINTS_AT_ONCE = 1024
 DEPENDENT = 1e-8  # Rayleigh–Ritz leaves out combinations whose squared norm is below this, relatively
@@ -83,7 +84,8 @@ class TrialSpace:
     def __init__(self, problem: Problem, eps1: float, sampler: Sampler, networks: Sequence[nn.Module] = ()) -> None:
         self.problem, self.domain, self.eps1 = problem, problem.domain, eps1
         self.sampler, self.networks = sampler, networks
-        diffusion = problem.matrix.diagonal()
+        diffusion = problem.matrix.diagonal() * float(problem.diffusion(fixed_points(self.domain, 64)).mean())
+        self.wall_offsets = diffusion / eps1  # a penalised wall acts like a hard one that stands this much farther out
         self.waves = Waves(self.domain.center, MARGIN * self.domain.half_widths, diffusion)
         if networks:
             center, half_widths = self._box_around_networks()
@@ -122,9 +124,9 @@ class TrialSpace:
         return mean.cpu().numpy(), MODE_WIDTH * deviation.cpu().numpy()
 
     def _bubble(self, forms: Forms) -> Functions:
-        """The domain's bubble, stretched: a penalised wall acts like a hard one that stands A/ε₁ farther out."""
+        """The domain's bubble, stretched by the `wall_offsets`."""
         domain, dirichlet = self.domain, self.problem.dirichlet
-        stretch = 1 + np.minimum(self.problem.matrix.diagonal() / (self.eps1 * domain.half_widths), 10)
+        stretch = 1 + np.minimum(self.wall_offsets / domain.half_widths, 10)
         center, stretch = like(domain.center, forms.x), like(stretch, forms.x)
         with torch.enable_grad():
             x = forms.x.clone().requires_grad_()

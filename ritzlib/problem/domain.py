@@ -122,7 +122,7 @@ class Domain:
         raise NotImplementedError
 
     @property
-    def bodies(self) -> np.ndarray:
+    def particle_masks(self) -> np.ndarray:
         """For each particle, if there are any, a mask of its coordinates: (particles, d)."""
         return np.zeros((0, self.dim), dtype=bool)
 

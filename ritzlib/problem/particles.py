@@ -63,7 +63,7 @@ class Particles(Space):
         return {"n": self.n, "dim": self.particle_dim, "centers": self.centers.tolist()}
 
     @property
-    def bodies(self) -> np.ndarray:
+    def particle_masks(self) -> np.ndarray:
         return np.repeat(np.eye(self.n, dtype=bool), self.particle_dim, 1)
 
     def invariants(self, x: Tensor) -> Tensor:

@@ -81,7 +81,7 @@ def find_wells(
     Descents also start from the points `hints` (n, d), and in every piece of the domain. `weighted` is `Landscape`'s.
     """
     landscape, domain = Landscape(problem, weighted), problem.domain
-    rotate = rotate and not _has_walls_along_axes(domain) and not len(domain.bodies)
+    rotate = rotate and not _has_walls_along_axes(domain) and not len(domain.particle_masks)
     least_rounds = 1 + min(domain.dim, 2)  # rotate twice, since the first rotation has its widths from the wrong frame
     fallback, starts, dips = _first_starts(landscape)
     for points in (domain.inner_points, hints):

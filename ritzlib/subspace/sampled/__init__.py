@@ -1,11 +1,12 @@
 """`Subspace` on sampled points: above three dimensions, and wherever there is no Gauss rule. Notebook 8 derives it.
 
-One network gives m ≥ k functions U; those beyond the k wanted ones are *spare*. On random points we estimate
-K = UᵀHU and M = UᵀU, and training minimises the sum of the Ritz values, the eigenvalues of M⁻¹K. If U spans an
-eigenspace, these are exact on any sample. So the noise falls with the residual Hu − θu.
+The operator is H = (−div A∇ + w)/ρ. One network gives m ≥ k functions U; those beyond the k wanted ones are *spare*.
+On random points we estimate K = UᵀHU and M = UᵀU. Training minimises the sum of the Ritz values θ, the eigenvalues of
+M⁻¹K, with a small weight on the spare ones. If U spans an eigenspace, these are exact on any sample. So the noise falls
+with the residual Hu − θu.
 
-Each function is u_j = c Σ_m exp(J_m) f_mj. The *cutoff* c is zero on Dirichlet walls. An *envelope* exp(J_m) holds the
-decay around one well, which all modes share, and a *factor* f_mj holds one mode's nodes. A solve has five steps:
+Each function is u_j = c Σ_e exp(J_e) f_ej. The *cutoff* c is zero on Dirichlet walls. An *envelope* exp(J_e) holds the
+decay around one well, which all modes share, and a *factor* f_ej holds one mode's nodes. A solve has five steps:
 
 1. `locate/wells.py` finds the wells. The lowest sets the units: its *width* for lengths, and its *quantum*, the spacing
    of its levels, for energies.
@@ -13,7 +14,7 @@ decay around one well, which all modes share, and a *factor* f_mj holds one mode
 3. `start.py` finds the first factors by Rayleigh–Ritz in a fixed basis, the *wide basis* of `basis.py`.
 4. `training.py` trains the whole network.
 5. `bars.py` gives the Ritz values and their error bars on new points. `confirm.py` checks them against other
-   estimates, and `report.py` normalises the modes and adds the remaining doubts.
+   estimates, and `report.py` normalises the modes and adds any other *doubts*: the reasons to flag the result.
 
 Read `run.py` first, which calls these steps, and then the steps in order. They rest on:
 

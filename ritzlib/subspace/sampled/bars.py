@@ -1,7 +1,8 @@
 """Ritz values and their error bars, from points that training never used.
 
-A bar has four parts: what a better network would gain, the sampling noise, the effect of raising a potential that falls
-away, and float32's rounding. These are estimates and not bounds; notebook 8 measures how often they hold.
+A bar has four parts: what a better network would gain, the sampling noise, float32's rounding, and the effect of
+changing w: where it decreases far from the well, we replace it by its maximum along the ray from the well.
+These are estimates and not bounds; notebook 8 measures how often they hold.
 """
 
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from ritzlib.subspace.sampled.ritz import schur_pairs
 
 GROUPS = 8  # of independent walkers, in each of the cloud's batches; their scatter gives the standard error
 FLOAT32 = 3e-7  # of the spacing of the levels: what the network's rounding may do
-INDEPENDENT = 1e-3  # the least share of a function outside the trained span; the energy of a smaller one is noise
+INDEPENDENT = 1e-3  # an added function needs this share of its squared norm outside the trained span, or it is noise
 NEGLIGIBLE = 0.15  # of the other errors: below this, less noise is not worth its time
 DIFFERENCE = 0.05  # the step of a finite difference, in widths of the well along its stiffest axis
 
@@ -73,7 +74,7 @@ def estimate_error(cloud: Cloud, k: int, points: int, tol: float, final: bool, s
     ]  # by well; see `_sampling_error`
     batches = cloud.batches()
     most_rounds = max(1, points // len(walkers.x))
-    enriched = _enriched_solve(cloud, batches, k, rounds=int(np.clip(most_rounds // 16, 2, 8)))  # a digit is enough
+    enriched = _enriched_solve(cloud, batches, k, rounds=int(np.clip(most_rounds // 16, 2, 8)))  # gains need one digit
     residual_energies = _residual_energies(cloud)
     rounding = FLOAT32 * enriched.spacing
 
@@ -97,7 +98,7 @@ def estimate_error(cloud: Cloud, k: int, points: int, tol: float, final: bool, s
     parts = {
         "approximation": approximation,
         "integration": sampling,
-        "window": _window_error(cloud, next(batches), C),
+        "window": _window_error(cloud, next(batches), C),  # from changing w; the key is that of stored files
         "arithmetic": np.full(len(theta), rounding),
     }
     return Estimate(net, theta + operator.shift, parts, np.sqrt(squares), rounds * len(walkers.x))

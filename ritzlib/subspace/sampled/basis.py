@@ -1,4 +1,4 @@
-"""The wide basis: each envelope times each of the network's inputs, with many more products than the network keeps.
+"""The wide basis: each envelope times each of the network's inputs, and times many products of one polynomial per axis.
 
 It has no hidden units, so one linear solve finds its best functions. They start training, and show a skipped mode.
 """
@@ -36,7 +36,7 @@ def wide_basis(
 ) -> Applied:
     """The basis and its image under H. The columns go by well, then by envelope, then: features, invariants, products.
 
-    Unless it is `complete`, it has no features, and only each well's first envelope. The others' products reach beyond
+    Unless it is `complete`, it has no features, and only each well's first envelope. The slower ones would reach beyond
     the walkers of trained modes, where the estimator would give them too low an energy.
     """
     columns = []

@@ -25,7 +25,7 @@ def state_of(trainer: Trainer, stage: int, step: int, log: list[Tensor]) -> dict
         "config": json.dumps(cloud.net.config),
         "net": cloud.net.state_dict(),
         "optimizer": trainer.optimizer.state_dict(),
-        "throttle": [trainer.warm_up.factor, trainer.warm_up.log_start],
+        "throttle": [trainer.warm_up.factor, trainer.warm_up.log_start],  # the keys are those of stored files
         "x": walkers.x,
         "stride": walkers.step_size,
         "mixture": [mixture.means, mixture.roots, mixture.periods, mixture.ends],

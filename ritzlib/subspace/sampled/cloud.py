@@ -1,7 +1,7 @@
 """The points for training and for the final estimate: Metropolis walkers on q = (ρ Σ_j a_j u_j²)^τ.
 
 The u_j are the network's current Ritz functions, and a_j sets each one's share of the points. The power τ < 1 widens
-the density (*tempering*). A point has the weight 1/q, so that sums over the walkers estimate integrals over ∫q.
+the density (*tempering*). A point has the weight 1/q, so that sums over the walkers estimate ∫f divided by ∫q.
 """
 
 import math
@@ -14,7 +14,7 @@ from ritzlib.numerics.walkers import Walkers
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.operator import Applied, Batch, Operator
 
-BATCHES = 4  # that the walkers make up; they move all at once, which spreads the cost of the calls
+BATCHES = 4  # into which the walkers are split; they move all at once, which spreads the cost of the calls
 FIT_EVERY = 4  # moves in training, from one fit of the walkers' mixture to the next
 MOVES = 2  # of each walker, from one point of an estimate to the next
 LEAST_SHARE = 0.1  # the least a_j, relative to the mean over the wanted modes; a spare mode gets this

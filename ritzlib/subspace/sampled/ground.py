@@ -29,7 +29,7 @@ DAMPING = 0.03  # see `_least_squares`
 WAYPOINTS = 17  # from one well to another
 LARGEST_RISE = 1.0  # of an envelope's logarithm on that way; with more, its own well gets too few of the walkers
 CONFINEMENT = 1.5  # times the decay that would just cancel such a rise
-LOOSE = 0.35  # the factor on a particle's terms in a further envelope; hydrogen's third shell has 1/3
+LOOSE = 0.35  # scales one particle's decay rate in a further envelope; hydrogen's third shell has 1/3
 MOST_ENVELOPES = 4  # in a well; each adds a factor for every mode
 
 
@@ -102,7 +102,7 @@ def _well_config(operator: Operator, g: Gaussians, x: Tensor) -> dict[str, list]
         "axes": axes,
         "quanta": np.zeros((1, len(axes)), int),  # the products' degrees: the constant alone
         "curvature": 2 * math.pi * g.widths[0] / np.where(periods > 0, periods, np.inf),
-        "fullness": (1 / half_widths**2).clip(max=1 / 3) * (periods == 0),  # the relative variance
+        "fullness": (1 / half_widths**2).clip(max=1 / 3) * (periods == 0),  # the relative variance of features.py
         "means": invariants.mean(0),
         "deviations": invariants.std(0),
     }
@@ -155,7 +155,7 @@ def _normalise(cloud: Cloud) -> None:
 def _newton_step(cloud: Cloud, batches: int, confined: np.ndarray) -> float:
     """Make each envelope's local energy Hu/u more nearly constant. Returns the size of the largest change.
 
-    On the `confined` axes (wells, d) the weight of s² may not rise, so the waves must make up for it within the well.
+    On the `confined` axes (wells, d) the weight of s² may not rise, so the sine and cosine features compensate.
     """
     points = cloud.batches()
     grams = reduce(torch.add, (_gram_matrices(cloud, next(points)) for _ in range(batches))).cpu().numpy()
@@ -217,7 +217,9 @@ def _with_loose_envelopes(cloud: Cloud) -> Cloud:
     """
     operator, old, walkers = cloud.operator, cloud.net, cloud.walkers
     no_particle = np.zeros(operator.domain.dim, bool)
-    loose_axes = np.vstack([no_particle, operator.domain.bodies])[:MOST_ENVELOPES]  # a mask (d,) for each envelope
+    loose_axes = np.vstack([no_particle, operator.domain.particle_masks])[
+        :MOST_ENVELOPES
+    ]  # a mask (d,) for each envelope
     envelopes = len(loose_axes)
     net = new_network(operator, **old.config | dict(envelopes=envelopes, count=envelopes * len(old.wells)))
     gradients, _ = operator.domain.invariant_derivatives(walkers.x, operator.A)

@@ -23,7 +23,7 @@ from ritzlib.subspace.sampled.jets import Jet, Metric, gated
 
 FAR = 10  # widths of a well; an axis whose walls or half period lie farther out counts as unbounded
 INITIAL_SCALE = 0.4  # of the hidden layers' random weights; the gates then start in their nearly linear range
-LARGEST_RISE = 0.9  # of a weight that must stay negative, toward zero, in one step
+LARGEST_RISE = 0.9  # one Newton step of ground.py may remove at most this share of a negative weight of s²
 LEAST_SQUARE = 1e-6  # of such a weight, since a square has no gradient at zero
 KEPT_WALKERS = 512  # in a result
 FEWEST_IN_WELL = 4  # of those walkers; fewer do not tell a well's width
@@ -47,8 +47,8 @@ class WellNetwork(nn.Module):
 
     - center, axes: of the well's Gaussian, which has unit variance in s;
     - curvature: 2π over each axis's period in s, or zero if it has none;
-    - fullness: from 0 for an axis without walls to 1/3 for one that the modes fill evenly; walls are at ±1/√fullness;
-    - quanta: the degree on each axis, for each product of polynomials;
+    - fullness: the relative variance κ of features.py, from 0 without walls to 1/3; the walls are at ±1/√κ;
+    - quanta: the polynomial degree on each axis, for each product (it is no energy);
     - means, deviations: of the invariants, to standardise them.
     """
 

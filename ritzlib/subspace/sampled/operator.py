@@ -5,7 +5,7 @@ A is a scalar function times a constant matrix, which Δ and the dot products in
     Hu = Vu − a (Δu + ∇log A · ∇u).
 
 The network gives v = u/c without the cutoff c, so the product rule moves c's derivatives into the coefficients. Every
-row of values carries the root of its point's weight and of ρ, so that an integral ∫ρuv is a dot product.
+row of values carries the root of its point's weight and of ρ, so that an integral ∫ρ u_i u_j is a dot product.
 """
 
 import math
@@ -176,7 +176,7 @@ class Operator:
         return self.problem.log_density(x), self.problem.log_diffusion(x)
 
     def potential(self, x: Tensor) -> Tensor:
-        """w, raised where it falls away: beyond the well's reach, to its highest value on the way from the well."""
+        """w, raised where it falls away: beyond the radius `reach`, to its maximum along the ray from the well."""
         w = self.problem.potential(x)
         if self.wells.reach == math.inf:
             return w

@@ -21,13 +21,12 @@ EMPTY = 1e-4  # of the greatest mass in any well: a well with less holds no mode
 WELL_POINTS = 64  # in each well, to estimate its mass
 LINES, LINE_STEPS = 128, 1024  # the segments between walkers on which jumps of A are sought, and the steps on each
 COARSE = 8  # fine steps in a coarse one
-JUMP = (
-    0.4  # of the largest coarse change of log A; a fine change is 1/COARSE of it where A is smooth, and all at a jump
-)
+# Where A is smooth, a fine change of log A is 1/COARSE of a coarse one. At a jump the two are equal.
+JUMP = 0.4  # the ratio from which we take it for a jump
 LEAST_JUMP = 1e-4  # of log A; a smaller one may be float32's rounding
 STEP = 0.03  # of a second difference, in widths of the well; a shorter one would show float32's rounding
 FAR_AWAY = 1e6  # times its distance: where a particle no longer feels the others
-SINGULAR = 5  # a potential is singular if it dips below its median by this many times its first decile's depth
+SINGULAR = 5  # a potential is singular if it dips below its median by this many times (median − first decile)
 
 
 @torch.no_grad()
@@ -112,7 +111,8 @@ def _diffusion_jumps(cloud: Cloud) -> list[Doubt]:
     operator = cloud.operator
     if operator.problem.diffusion.function is None:
         return []
-    starts, ends = cloud.walkers.x[: 2 * LINES].view(2, LINES, 1, -1)
+    from_all_wells = cloud.walkers.x[:: len(cloud.walkers.x) // (2 * LINES)][: 2 * LINES]
+    starts, ends = from_all_wells.reshape(LINES, 2, 1, -1).unbind(1)
     x = (starts + torch.linspace(0, 1, LINE_STEPS + 1).to(starts)[:, None] * (ends - starts)).flatten(0, 1)
     log_A = operator.problem.log_diffusion(operator.problem.wrapped(x)).view(LINES, -1)
     stays_inside = operator.log_measure(x).view(LINES, -1).isfinite().all(1)
@@ -129,10 +129,10 @@ def _free_particles(cloud: Cloud, k: int) -> list[Doubt]:
     That energy is the mean of −AΔu/u along the particle's own axes, plus what w would lose if it went far away.
     """
     operator, net, problem = cloud.operator, cloud.net, cloud.operator.problem
-    if not len(operator.domain.bodies) or problem.density.function is not None:
+    if not len(operator.domain.particle_masks) or problem.density.function is not None:
         return []
     x = cloud.walkers.x
-    bodies = like(operator.domain.bodies, x)  # (particles, d), a mask of each one's coordinates
+    bodies = like(operator.domain.particle_masks, x)  # (particles, d), a mask of each one's coordinates
     offsets = x - like(operator.center, x)
     outermost = bodies[(offsets.square() @ bodies.T).argmax(1)]
     attraction = problem.potential(x) - problem.potential.unchecked(x + FAR_AWAY * outermost * offsets)

@@ -28,7 +28,7 @@ from ritzlib.subspace.sampled.training import FIRST_STEPS, Trainer
 
 WIDTH, MOST_WIDTH = 64, 256  # of the hidden layers: at first, and after any number of larger stages
 POINTS_FOR_A_MODE = 12  # at least, in a batch, so that M is well conditioned
-WORK = 2.4e6  # steps · d · (50 + max(k, d)) of a default stage, which takes a minute or two
+WORK = 2.4e6  # the budget of one training run, a minute or two; a step costs about d · (50 + max(k, d))
 LEAST_STEPS, MOST_STEPS = 1000, 5000  # of a default stage in one well
 MOST_SEARCHES = 3  # for wells; each costs a whole training
 LOG_EVERY = 100  # steps; and once after the first ones, since the start may be good enough
@@ -82,10 +82,10 @@ class Run:
 
         `earlier` are the modes to start from, if any, and `same_problem` says whether they were trained on this one.
         """
-        # glibc keeps freed blocks up to the largest size that it has seen. This saves a page fault for each 4 kB used.
+        # Once a block this large has been freed, glibc reuses memory for smaller tensors, which saves page faults.
         torch.empty(31 * 2**20, dtype=torch.uint8)
         saved = self.control.restore(self.identity) if self.control.checkpoint else {}
-        self.hints: list[list[float]] = saved.get("hints", [])
+        self.hints: list[list[float]] = saved.get("hints", [])  # points from which the next search for wells starts
         modes = self.k + start.LEAST_SPARES
         for _ in range(MOST_SEARCHES):
             self.wells = find_wells(self.problem, modes, self.method.normal_modes, self.hints)
@@ -139,7 +139,8 @@ class Run:
         method = self.method
         width = warm.config["width"] if warm else WIDTH
         points = max(method.points, POINTS_FOR_A_MODE * self.k)
-        points = 2 * GROUPS * math.ceil(points / (2 * GROUPS))  # equal groups, also of the half that goes to the walls
+        # Every second point is also projected onto a wall, and both counts must be multiples of GROUPS.
+        points = 2 * GROUPS * math.ceil(points / (2 * GROUPS))
         is_scan = warm is not None and not same_problem
         first = Stage(self._default_steps(), width, points, method.evaluation_points, stop_at_tol=is_scan)
         if method.steps is not None:

@@ -21,7 +21,7 @@ NEWTON_STEPS, DAMPING = 6, 0.1  # see `Partition`
 def network_for_modes(cloud: Cloud, k: int, spare: int | None, width: int, batches: int) -> Cloud:
     """From the `cloud` of the envelopes, one whose network holds the wide basis's k lowest functions and some spares.
 
-    Nothing reads the hidden units yet. The network keeps only the wells and the products that these functions need.
+    The hidden units' output weights are still zero. The network keeps only the wells and products that these need.
     """
     operator, old = cloud.operator, cloud.net
     products = candidate_products(operator, old, k + (spare or 0))
@@ -55,7 +55,7 @@ def network_for_modes(cloud: Cloud, k: int, spare: int | None, width: int, batch
 
 def _ritz_pairs(K: Tensor, M: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
     """The Ritz pairs in the span of some columns. The vectors have zeros in the others."""
-    cut = 100 * DEPENDENT  # nothing damps the noise here, so a combination needs more of a mass
+    cut = 100 * DEPENDENT  # nothing damps the noise here, so the cutoff on M's eigenvalues is stricter
     values, C = rayleigh_ritz(K[columns][:, columns], M[columns][:, columns], cut)
     return values, C.new_zeros(len(M), len(values)).index_copy_(0, columns, C)
 

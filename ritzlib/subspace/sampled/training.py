@@ -18,7 +18,7 @@ from ritzlib.subspace.sampled.ritz import schur_pairs
 
 # A spare's own factor trains at any weight in the loss, but it must not pull at the layers that all modes share.
 SPARE_WEIGHT = 0.003
-# One point near a pole, or in a narrow well, would otherwise steer a step. The final estimate clips nothing.
+# One point near a singularity, or in a narrow well, would otherwise steer a step. The final estimate clips nothing.
 CLIP = 10  # times the root mean square of a residual
 # The most that a step may change a normalised Ritz function, so that the walkers can follow. Atoms need this.
 LONGEST_MOVE = 0.03
@@ -29,7 +29,7 @@ MOST_SPEED_UP = 5  # times that rate; an atom's first residuals would ask for fa
 FIRST_STEPS = 10  # that measure the start's residual
 FIRST_FACTOR = 0.01  # on the learning rate during those steps, so that they leave the start as it is
 RAMP_STEPS = 10  # in which that factor may grow e-fold
-POOR_START = 1e-3  # squared residuals from which on a start is not protected; that would stall a triple well
+POOR_START = 1e-3  # above this first mean ‖r‖², always rise to the full rate; holding back stalls a triple well
 
 
 class WarmUp:
