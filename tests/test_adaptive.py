@@ -10,10 +10,10 @@ from scipy import optimize, special
 import ritzlib as rl
 from ritzlib.compendium.pitfalls import line
 from ritzlib.subspace.gauss.product.axis import Axis
-from ritzlib.subspace.gauss.product.forms import Form, assemble, cell_unknowns, energy_terms
-from ritzlib.subspace.gauss.product.inverses import Factorised
+from ritzlib.subspace.gauss.product.forms import assemble, cell_unknowns, mass_form, stiffness_form
 from ritzlib.subspace.gauss.product.mesh import DEGREE, NODES
-from ritzlib.subspace.gauss.product.scan import SCAN_POINTS, Scan
+from ritzlib.subspace.gauss.product.preconditioners import ShiftedInverse
+from ritzlib.subspace.gauss.product.scan import SCAN_POINTS, AxisScan
 from tests.sweep import NAMED
 from tests.sweep.galerkin import Line
 from tests.sweep.verdict import compare
@@ -107,7 +107,7 @@ def test_a_singular_end_reaches_six_digits():
 
 
 def test_a_deep_narrow_well_does_not_hide_its_level_among_shallow_ones():
-    """The well −n(n + 1)/s² · sech²(t/s) has its ground state n²/s² below its rim, which we put at 90."""
+    """The well −n(n + 1)/s² · sech²(t/s) has its ground state n²/s² below its edge, which we put at 90."""
     n, s = 2.4, 3.5e-4
 
     def w(t):
@@ -122,7 +122,7 @@ def test_the_scan_leaves_no_gap_of_the_stated_width(dim, width):
     for cells in (1, 3, 4, 7):
         breaks = np.r_[0, np.sort(np.random.default_rng(cells).random(cells - 1)), 1]
         axis = Axis(breaks, DEGREE[dim], NODES[dim], (False, False), False)
-        assert np.diff(np.r_[0, Scan(axis, SCAN_POINTS[dim], 1, np.zeros(2, bool)).points, 1]).max() < width
+        assert np.diff(np.r_[0, AxisScan(axis, SCAN_POINTS[dim], 1, np.zeros(2, bool)).points, 1]).max() < width
 
 
 @pytest.mark.parametrize("centre", np.random.default_rng(0).uniform(0.1, 0.9, 3))
@@ -151,13 +151,13 @@ def test_a_well_whose_weight_underflows_is_flagged():
 
 
 @pytest.mark.parametrize("dim, thickness", [(1, 1e-6), (2, 1e-4)])
-def test_a_thin_coat_on_a_wall_is_seen(dim, thickness):
+def test_a_thin_layer_on_a_wall_is_seen(dim, thickness):
     """It runs along the first axis, and the others are Neumann, so the lowest level is a line's."""
-    coated = Line(A=lambda t: np.where(t < thickness, 0.01, 1), breaks=(thickness,))
+    layered = Line(A=lambda t: np.where(t < thickness, 0.01, 1), breaks=(thickness,))
     boundary = {(i, end): "neumann" for i in range(1, dim) for end in ("lower", "upper")}
-    problem = rl.Problem(rl.Box([0] * dim, [1] * dim), diffusion=along(coated.A), boundary=boundary)
+    problem = rl.Problem(rl.Box([0] * dim, [1] * dim), diffusion=along(layered.A), boundary=boundary)
     result = rl.solve(problem, 1, rl.Subspace(tol=1e-6))
-    assert result.converged and result.eigenvalues == pytest.approx(coated.levels(1).values, rel=1e-6)
+    assert result.converged and result.eigenvalues == pytest.approx(layered.levels(1).values, rel=1e-6)
 
 
 def test_a_wall_that_attracts_finds_its_mode_over_a_higher_well():
@@ -200,7 +200,7 @@ def test_ctrl_c_drops_the_round_at_once_and_returns_the_last(domain):
 
 def test_a_flag_names_the_jump_and_the_right_tool():
     problem = rl.Problem(rl.Box([-2, -2], [2, 2]), lambda x: -50.0 * (radius(x) < 1))
-    with pytest.warns(rl.ConvergenceWarning, match="jumps or is singular near x.*finite elements"):
+    with pytest.warns(rl.ConvergenceWarning, match="has a jump.* near x.*finite elements"):
         rl.solve(problem, 1, rl.Subspace(width=80))
 
 
@@ -266,11 +266,11 @@ def test_the_forms_their_elements_and_the_factorisation_are_one_matrix():
         Axis(np.array([-1.0, 0, 0.3, 1]), 3, 5, (False, False), True),
     ]
     w, A, rho = 1 + rng.random((3, 10, 15))
-    K = Form(axes, energy_terms(w, A, np.array([[1, 0.3], [0.3, 2]]), np.array([[0, 0.7], [0, 0]])))
-    M = Form(axes, energy_terms(rho, A, np.zeros((2, 2)), np.zeros((2, 2))))
+    K = stiffness_form(axes, w, A, np.array([[1, 0.3], [0.3, 2]]), np.array([[0, 0.7], [0, 0]]))
+    M = mass_form(axes, rho)
     basis, unknowns = np.eye(54).reshape(54, 6, 9), cell_unknowns(axes)
     matrix = K(basis).reshape(54, 54)
-    assert assemble(K.elements(), unknowns, unknowns, 54).toarray() == pytest.approx(matrix)
-    assert K.between(basis) == pytest.approx(matrix) and K.diagonal().ravel() == pytest.approx(matrix.diagonal())
-    inverse = Factorised(K, M, below=100, distance=1)
+    assert assemble(K.element_matrices(), unknowns, unknowns, 54).toarray() == pytest.approx(matrix)
+    assert K.gram(basis) == pytest.approx(matrix) and K.diagonal.ravel() == pytest.approx(matrix.diagonal())
+    inverse = ShiftedInverse(K, M, guess=100, distance=1)
     assert inverse.shift < 100 - 4 and inverse(K(basis) - inverse.shift * M(basis)) == pytest.approx(basis, abs=1e-10)

@@ -11,9 +11,8 @@ from scipy import optimize, special
 import ritzlib as rl
 from ritzlib.compendium import cases, exact
 from ritzlib.numerics.control import Control
-from ritzlib.subspace.gauss.corners import singular_corners
-from ritzlib.subspace.gauss.loop import WORK, Budget, Goal
-from ritzlib.subspace.gauss.sines.rules import Tiling
+from ritzlib.subspace.gauss.loop import Budget, Settings
+from ritzlib.subspace.gauss.sines.rules import tile
 from ritzlib.subspace.gauss.sines.space import SineSpace, quotients
 from ritzlib.subspace.locate.scaling import ScaledProblem, TruncatedDomain
 
@@ -43,12 +42,6 @@ def blamed_point(caught):
     """The point that the warning gives for a rough coefficient."""
     place = re.search(r"a narrow feature near x = \((.*?)\)", str(caught[0].message)).group(1)
     return np.array(place.split(","), dtype=float)
-
-
-def first_space(problem, k):
-    standard = ScaledProblem(problem, TruncatedDomain.whole(problem))
-    space = SineSpace.first(standard, Goal(k, k + 2, 1e-8), rl.Subspace(width=2000), None)
-    return space, Budget(WORK, Control(torch.Generator()))
 
 
 @pytest.mark.parametrize("sides", [32, 100])
@@ -162,20 +155,20 @@ def test_a_small_layer_is_covered_and_told_why(problem, settings, advice):
 
 def test_the_cells_tile_a_star_with_a_hole():
     star = rl.Polygon(regular(30, radii=np.tile([0.9, 0.6], 15)), [0.2 * regular(9)])
-    singular = np.array([corner.at for corner in singular_corners(star, np.ones(39, dtype=bool))])
-    rule = Tiling(star, singular).rule(np.full(2, 5.0), extra=6)
+    rule = tile(star, np.ones(39, dtype=bool), with_corners=True).rule(np.full(2, 5.0), extra=6)
     waves = torch.sin(5 * rule.x[:, 0] + 1), -torch.cos(5 * rule.walls.x[:, 0] + 1) / 5 * rule.walls.normals[:, 0]
     assert float(rule.weights.sum()) == pytest.approx(1, abs=1e-12)
     assert float(rule.weights @ waves[0]) == pytest.approx(float(rule.walls.weights @ waves[1]), abs=1e-10)
 
 
 def test_quotients_confirm_the_modes_and_expose_altered_ones():
-    space, budget = first_space(L_SHAPE.problem, 3)
-    estimate = space.solve(budget)
-    assert (abs(quotients(space.problem, estimate.modes) - estimate.values) <= estimate.errors).all()
+    problem = ScaledProblem(L_SHAPE.problem, TruncatedDomain.whole(L_SHAPE.problem))
+    space = SineSpace.first(problem, Settings(k=3, count=5, tol=1e-8), None)
+    estimate = space.solve(Budget(1, Control(torch.Generator())))
+    assert (abs(quotients(problem, estimate.modes) - estimate.values) <= estimate.errors).all()
     estimate.modes.mixing[:, 0] += 0.01 * estimate.modes.mixing[:, 2]
     expected = (estimate.values[0] + 1e-4 * estimate.values[2]) / (1 + 1e-4)
-    assert quotients(space.problem, estimate.modes)[0] == pytest.approx(expected, rel=1e-8)
+    assert quotients(problem, estimate.modes)[0] == pytest.approx(expected, rel=1e-8)
 
 
 def test_a_result_is_stored_and_serves_as_a_start(tmp_path):

@@ -19,10 +19,10 @@ def ritz_pairs(K: np.ndarray, M: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Lobpcg:
-    """Each step is a Rayleigh–Ritz solve over the vectors, their preconditioned residuals, and their last steps.
+    """Each step is a Rayleigh–Ritz solve over the vectors, their preconditioned residuals, and their last directions.
 
-    T is the preconditioner, near (K − σM)⁻¹ for a σ below the spectrum. `gains` is rᵀTr for each residual r, as of its
-    last step: about what each of the `values` can still fall.
+    T is the preconditioner, near (K − σM)⁻¹ for a σ below the spectrum. `errors` is rᵀTr for each residual r, as of its
+    last step: about how far each of the `values` can still fall.
 
     >>> K = np.diag(np.arange(1.0, 21))
     >>> solver = Lobpcg(lambda c: c @ K, np.copy, lambda r: r / K.diagonal(), np.ones((1, 20)))
@@ -35,9 +35,10 @@ class Lobpcg:
     def __init__(self, K: Operator, M: Operator, T: Operator, start: np.ndarray) -> None:
         self.K, self.M, self.T = K, M, T
         block = self._with_images(start)
-        self.values, coefficients = _solved(block)
-        self.block, self.steps = coefficients @ block, block[:, :0]
-        self.gains = np.full(len(self.values), np.inf)
+        self.values, coefficients = _block_pairs(block)
+        self.block = coefficients @ block
+        self.directions = block[:, :0]  # of the last step
+        self.errors = np.full(len(self.values), np.inf)
 
     @property
     def vectors(self) -> np.ndarray:
@@ -45,19 +46,21 @@ class Lobpcg:
 
     def step(self, active: np.ndarray) -> None:
         """Improve all the vectors, from the residuals of the `active` ones."""
-        block, count = self.block, len(self.values)
-        residuals = block[1, active] - self.values[active, None] * block[2, active]
+        c, Kc, Mc = self.block
+        residuals = Kc[active] - self.values[active, None] * Mc[active]
         corrections = self.T(residuals)
-        self.gains[active] = abs(np.einsum("ij,ij->i", residuals, corrections))
-        corrections -= (corrections @ block[2].T) @ block[0]
-        search = np.concatenate([block, self._with_images(corrections), self.steps], 1)
-        self.values, coefficients = (part[:count] for part in _solved(search))
-        self.block, self.steps = coefficients @ search, coefficients[active, count:] @ search[:, count:]
+        self.errors[active] = abs(np.einsum("ij,ij->i", residuals, corrections))
+        corrections -= (corrections @ Mc.T) @ c
+        search = np.concatenate([self.block, self._with_images(corrections), self.directions], 1)
+        self.values, coefficients = (part[: len(c)] for part in _block_pairs(search))
+        self.block = coefficients @ search
+        self.directions = coefficients[active, len(c) :] @ search[:, len(c) :]
 
     def _with_images(self, vectors: np.ndarray) -> np.ndarray:
         """A block (3, m, n) of c, Kc and Mc."""
         return np.stack([vectors, self.K(vectors), self.M(vectors)])
 
 
-def _solved(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return ritz_pairs(block[0] @ block[1].T, block[0] @ block[2].T)
+def _block_pairs(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    c, Kc, Mc = block
+    return ritz_pairs(c @ Kc.T, c @ Mc.T)

@@ -10,20 +10,23 @@ from ritzlib.numerics import checks
 from ritzlib.numerics.control import Control
 from ritzlib.numerics.tensors import threads
 from ritzlib.problem import Problem
-from ritzlib.problem.domain import MAX_GAUSS_DIM
 from ritzlib.result import Modes, Result
 from ritzlib.result.origin import problem_differences
+from ritzlib.subspace.convergence import make_result
 from ritzlib.subspace.estimate import Estimate, Units
 from ritzlib.subspace.format_1 import DeepModes
-from ritzlib.subspace.gauss.choice import by_gauss_rules, quotients_of
-from ritzlib.subspace.gauss.loop import WIDTH, Goal
+from ritzlib.subspace.gauss.choice import rayleigh_quotients, solve_by_gauss_rules
+from ritzlib.subspace.gauss.loop import WIDTH, Settings
 from ritzlib.subspace.modes import WindowModes
 from ritzlib.subspace.sampled.confirm import DEVIATIONS, quotients, quotients_by_differences
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.run import Run
-from ritzlib.subspace.verdict import result_of
 
-MAX_DIM, MAX_K, MAX_K_DIRECT = 64, 128, 200
+MAX_DIM = 64
+MAX_K_GAUSS, MAX_K_SAMPLED = 200, 128
+AIM_GAUSS, AIM_SAMPLED = 1e-8, 2e-5  # the relative errors at which a solve without a `tol` stops
+ACCEPTED_GAUSS, ACCEPTED_SAMPLED = 1e-5, 1e-2  # and those up to which it counts as converged
+SPARE = 2  # modes beyond k: they show whether k cuts a cluster, also one of three
 MOST_THREADS = 2  # more cost more than they give on layers this small
 
 Solved = tuple[Estimate, Units, "Subspace"]  # the last has the sizes that were used
@@ -97,7 +100,7 @@ class Subspace:
             checks.field(self, name, checks.number, positive=True)
         checks.field(self, "steps", checks.integer, least=0)
         checks.field(self, "width", checks.integer, least=4, most=4000)
-        checks.field(self, "spare", checks.integer, least=0, most=MAX_K)
+        checks.field(self, "spare", checks.integer, least=0, most=MAX_K_SAMPLED)
         checks.field(self, "points", checks.integer, least=256, most=2**16)
         checks.field(self, "evaluation_points", checks.integer, least=4096)
         checks.choice("estimator", self.estimator, ("residual", "gradient"))
@@ -105,42 +108,37 @@ class Subspace:
         for name in ("adaptive", "own_exponents", "normal_modes", "corners"):
             checks.choice(name, getattr(self, name), (True, False))
 
-    def sized_for(self, dim: int, k: int) -> "Subspace":
-        """These settings, with the open sizes of a solve on Gauss rules filled in."""
-        return replace(self, width=self.width or WIDTH) if dim <= MAX_GAUSS_DIM else self
-
     def solve(self, problem: Problem, k: int, control: Control, start: Result | None = None) -> Result:
-        """Find and judge the modes. Call `ritzlib.solve`, which makes the `control` and keeps a record."""
-        dim, direct = (
-            checks.integer("dim, for Subspace,", problem.domain.dim, 1, MAX_DIM),
-            problem.domain.has_gauss_rule,
-        )
-        checks.integer(f"k, in {dim} dimensions,", k, 1, MAX_K_DIRECT if direct else MAX_K)
+        """Find the modes and their error bars. Call `ritzlib.solve`, which makes the `control` and keeps a record."""
+        dim = checks.integer("dim, for Subspace,", problem.domain.dim, 1, MAX_DIM)
+        has_gauss_rule = problem.domain.has_gauss_rule
+        checks.integer(f"k, in {dim} dimensions,", k, 1, MAX_K_GAUSS if has_gauss_rule else MAX_K_SAMPLED)
         earlier = None if start is None else _modes_to_continue(start, problem)
         goes_on = start is not None and not problem_differences(problem, start.record)
         problem = problem.confined()
         with control.interruptible():
-            if direct:
+            if has_gauss_rule:
                 estimate, units, sizes = self._by_gauss_rules(problem, k, earlier, control)
             else:
                 estimate, units, sizes = self._by_sampling(problem, k, earlier, goes_on, control)
-        result = result_of(problem, units, k, estimate, self.tol or (1e-5 if direct else 1e-2))
+        accepted = self.tol or (ACCEPTED_GAUSS if has_gauss_rule else ACCEPTED_SAMPLED)
+        result = make_result(problem, units, k, estimate, accepted)
         result.record["sizes"] = asdict(sizes)
         return result
 
     def _by_gauss_rules(self, problem: Problem, k: int, earlier: Any, control: Control) -> Solved:
-        if self.width is not None and self.width < k + (self.spare or 2):
+        if self.width is not None and self.width < k + (self.spare or SPARE):
             raise ValueError(f"width must be at least k plus the spare modes, got {self.width}")
         if control.checkpoint is not None:
             raise ValueError("checkpoint is for runs that train; here Subspace goes on from a result given as start")
-        sizes = self.sized_for(problem.domain.dim, k)
+        settings = self._gauss_settings(problem, k)
         with threads(1):  # a second thread costs more than it gives on matrices this small
-            standard, estimate = by_gauss_rules(problem, self._goal(problem, k), sizes, earlier, control)
-        return estimate, standard.units, sizes
+            scaled, estimate = solve_by_gauss_rules(problem, settings, earlier, control)
+        return estimate, scaled.units, replace(self, width=settings.width)
 
     def _by_sampling(self, problem: Problem, k: int, earlier: Any, goes_on: bool, control: Control) -> Solved:
         with threads(min(torch.get_num_threads(), MOST_THREADS)):
-            run = Run(problem, k, self, self.tol or 2e-5, control)
+            run = Run(problem, k, self, self.tol or AIM_SAMPLED, control)
             estimate, units = run.solve(earlier, goes_on)
         return estimate, units, replace(self, steps=run.stage.steps, width=run.stage.width)
 
@@ -153,17 +151,19 @@ class Subspace:
             found, noise = quotients_by_differences(result, problem)
         else:
             assert isinstance(modes, WindowModes)
-            found, slack = quotients_of(modes, problem, self._goal(problem, k), self.sized_for(problem.domain.dim, k))
+            found, slack = rayleigh_quotients(modes, problem, self._gauss_settings(problem, k))
             noise = slack / DEVIATIONS
         return bool((abs(found[:k] - result.eigenvalues) <= DEVIATIONS * noise[:k] + result.errors).all())
 
-    def _goal(self, problem: Problem, k: int) -> Goal:
-        """No refinement can undo a coefficient's own rounding."""
-        rounding = max(coefficient.rounding for coefficient in problem.given)
-        return Goal(k, k + (2 if self.spare is None else max(1, self.spare)), max(self.tol or 1e-8, rounding))
+    def _gauss_settings(self, problem: Problem, k: int) -> Settings:
+        count = k + (SPARE if self.spare is None else max(1, self.spare))
+        rounding = max(coefficient.rounding for coefficient in problem.given)  # no refinement can undo that
+        tol = max(self.tol or AIM_GAUSS, rounding)
+        return Settings(k, count, tol, self.width or WIDTH, self.steps, self.corners, self.normal_modes)
 
 
 def _modes_to_continue(start: Result, problem: Problem) -> Modes:
+    """A copy of the modes of `start`, if a solve of this problem can begin from them."""
     if not isinstance(start, Result) or not isinstance(start.modes, WindowModes | MixtureModes):
         raise TypeError("start must be a result of Subspace")
     same_sides = [problem.dirichlet.tolist(), problem.periodic.tolist()] == start.record["walls"][1:]

@@ -1,9 +1,11 @@
-"""The part of the domain in which a solver looks, and the problem restated there without units."""
+"""The part of the domain in which Gauss rules solve, and the problem restated there without units.
 
-import copy
+x is the user's coordinate. y is the solver's, in which that part spans [−1, 1] on each axis.
+"""
+
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,194 +14,153 @@ from torch import Tensor
 
 from ritzlib.numerics.sampling import Sampler
 from ritzlib.numerics.tensors import like
-from ritzlib.problem import Box, Domain, Problem
+from ritzlib.problem import Domain, Problem
 from ritzlib.problem.coefficient import Coefficient
 from ritzlib.problem.domain import SLACK
 from ritzlib.subspace.estimate import Units
 from ritzlib.subspace.locate.landscape import Landscape
 from ritzlib.subspace.locate.scan import first_in_each_basin
 
+MEAN_POINTS = 1024  # for the means of A and ρ, which only set the units
+UNCOUPLED = 1e-12  # a relatively smaller entry of the diffusion matrix is rounding, and would cost a term of the form
+RAY_EXPONENTS = np.linspace(0.15, 1, 7)  # for points in geometric steps, from near a far point back to the barrier
 
-class Dips(NamedTuple):
-    """The low points x (n, d) that the search met in a landscape, and their `heights` (n,), ascending."""
 
-    land: Landscape
+class LocalMinima(NamedTuple):
+    """The low points x (n, d) that the search for wells met, and the potential's `heights` (n,) there, ascending."""
+
+    landscape: Landscape
     x: np.ndarray
     heights: np.ndarray
 
     @np.errstate(all="ignore")
-    def below(self, level: float, is_outside: np.ndarray) -> list[int]:
-        """The indices of the bottoms of the basins that reach below this level, among the points `is_outside` (n,).
-
-        A level valley that leaves a well belongs to its basin. How far a mode follows it shows in the mode's own tail.
-        """
+    def below(self, level: float, is_wanted: np.ndarray) -> list[int]:
+        """The indices of the points that are wanted (n,), lie below this level, and are the lowest of their basins."""
         count = np.searchsorted(self.heights, level)
-        if not is_outside[:count].any():
+        if not is_wanted[:count].any():
             return []
-        return first_in_each_basin(self.land, self.x[:count], is_outside[:count], level)
+        return first_in_each_basin(self.landscape, self.x[:count], is_wanted[:count], level)
+
+
+class Barrier(NamedTuple):
+    """An ellipsoid in y around a well, beyond which the potential may fall away, as x² − x³/20 does."""
+
+    center: np.ndarray
+    semi_axes: np.ndarray
 
 
 @dataclass
 class TruncatedDomain:
-    """The points x = center + z @ frame with lower < z < upper. `shape` is the same set in y, which spans [−1, 1].
-
-    A side is `artificial` where the window ends before the domain does; piecewise polynomials leave it free. `spread`
-    is the ground state's expected width in z. Modes above the energy `threshold` are not bound. Beyond `reach` spreads,
-    the potential falls away. The window must grow if a mode could live at one of the `dips` outside it.
-    """
+    """The points x = origin + y @ axes for y in `shape`: a box around the wells, or else the whole domain."""
 
     shape: Domain
-    center: np.ndarray
-    frame: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
-    artificial: np.ndarray
-    spread: np.ndarray
-    threshold: float = math.inf
-    reach: float = math.inf
-    dips: Dips | None = None
+    origin: np.ndarray
+    axes: np.ndarray
+    artificial: np.ndarray  # for each side of `shape`, whether the problem's domain goes on beyond it
+    wall_scales: np.ndarray  # for each side of the problem, its area over the volume in x, over the same in y
+    threshold: float = math.inf  # no mode above this energy is bound
+    barrier: Barrier | None = None
+    minima: LocalMinima | None = None  # the box must grow if a mode could live at one outside it
 
     @classmethod
     def whole(cls, problem: Problem) -> "TruncatedDomain":
-        shape, center, frame = problem.domain.standard(problem.matrix)
-        ones = np.ones(shape.dim)
-        return cls(shape, center, frame, -ones, ones, np.zeros(len(shape.sides), bool), np.inf * ones)
-
-    @property
-    def origin(self) -> np.ndarray:
-        return self.center + (self.lower + self.upper) / 2 @ self.frame
-
-    @property
-    def axes(self) -> np.ndarray:
-        """x = origin + y @ axes"""
-        return (self.upper - self.lower)[:, None] / 2 * self.frame
-
-    def to_y(self, z: np.ndarray) -> np.ndarray:
-        return (2 * z - self.lower - self.upper) / (self.upper - self.lower)
-
-    def between(self, domain: Domain, lower: np.ndarray, upper: np.ndarray) -> "TruncatedDomain":
-        """The window with these ends. In a box, an end that comes near a wall moves onto it."""
-        artificial = np.ones((domain.dim, 2), dtype=bool)
-        if isinstance(domain, Box):
-            low, high, near = domain.lower - self.center, domain.upper - self.center, (upper - lower) / 4
-            artificial = np.stack([lower - near > low, upper + near < high], 1)
-            lower, upper = np.where(artificial[:, 0], lower, low), np.where(artificial[:, 1], upper, high)
-        return replace(self, lower=lower, upper=upper, artificial=artificial.ravel())
+        shape, origin, axes = problem.domain.standard(problem.matrix)
+        wall_scales = problem.domain.wall_shares() / shape.wall_shares()
+        return cls(shape, origin, axes, np.zeros(len(shape.sides), bool), wall_scales)
 
 
 class ScaledProblem(Problem):
-    """A problem on its window's `shape`, with A and ρ of order one. Its eigenvalues are in units of `unit`."""
+    """The `original` problem in the coordinates y, with A and ρ of order one. Its eigenvalues are in units of `unit`.
 
-    def __init__(self, problem: Problem, window: TruncatedDomain) -> None:
-        self.window, self.domain = window, window.shape
-        y, weights = Sampler(self.domain, torch.Generator().manual_seed(0)).interior(1024)
-        problem, self.log_factor = problem.rescaled_for(self.to_x(y))
+    As in any `Problem`, the diffusion is a scalar A(y) times a constant `matrix`. The conditions on the walls
+    (`dirichlet`, `periodic` and `alpha`) are listed for the sides of the original domain.
+    """
+
+    def __init__(self, problem: Problem, truncated: TruncatedDomain) -> None:
+        self.truncated, self.domain = truncated, truncated.shape
+        y, weights = Sampler(self.domain, torch.Generator().manual_seed(0)).interior(MEAN_POINTS)
+        x = self.to_x(y)
+        problem, self.log_factor = problem.rescaled_for(x)
         self.original = problem
-        problem.per_density(self.to_x(y))  # raises on a bad coefficient
-        a, self.mean_density = (
-            float(weights @ c.unchecked(self.to_x(y)) / weights.sum()) for c in problem.coefficients[1:]
-        )
-        inverse = np.linalg.inv(window.axes)
+        problem.per_density(x)  # raises on a bad coefficient
+        mean_diffusion = float(weights @ problem.diffusion.unchecked(x) / weights.sum())
+        self.mean_density = float(weights @ problem.density.unchecked(x) / weights.sum())
+
+        inverse = np.linalg.inv(truncated.axes)
         matrix = inverse.T @ problem.matrix @ inverse
-        top = self._top = matrix.diagonal().max()
-        self.unit = a * top / self.mean_density
-        self.matrix = np.where(abs(matrix) > 1e-12 * np.sqrt(np.outer(*[matrix.diagonal()] * 2)), matrix / top, 0)
-        self.unfilled, self.diffusion, self.density = map(
-            self._rescaled, problem.coefficients, (a * top, a, self.mean_density)
-        )
-        self.potential = self.unfilled
-        if window.reach < math.inf:
-            self.potential = copy.copy(self.unfilled)
-            self.potential.function = self._filled
-        sides = len(window.artificial)
-        self.dirichlet, self.periodic, self.alpha = window.artificial, np.zeros(sides, bool), np.zeros(sides)
-        if not window.artificial.all():
-            self.dirichlet, self.periodic = problem.dirichlet | window.artificial, problem.periodic
-            if isinstance(self.domain, Box):  # the window may be smaller than the domain
-                ratios = np.repeat(inverse.diagonal(), 2)
-            else:
-                ratios = problem.domain.wall_shares() / self.domain.wall_shares()
-            self.alpha = problem.alpha * ~window.artificial * ratios / (a * top)
+        is_coupled = abs(matrix) > UNCOUPLED * np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+        self._matrix_unit = matrix.diagonal().max()
+        self.matrix = np.where(is_coupled, matrix / self._matrix_unit, 0)
 
-    def to_x(self, y: Tensor) -> Tensor:
-        return like(self.window.origin, y) + y @ like(self.window.axes, y)
-
-    @property
-    def coordinate_rounding(self) -> float:
-        """The rounding of a point x, in the units of y."""
-        offset = abs(self.window.origin) @ abs(np.linalg.inv(self.window.axes))
-        return float(np.finfo(float).eps * (1 + offset.max()))
-
-    def per_density(self, x: Tensor, checked: bool = True) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        V, a, log_density = self.original.per_density(self.to_x(x), checked)
-        log_density = log_density - math.log(self.mean_density)
-        if self.window.reach < math.inf and V.any():
-            V = np.maximum(V, self.unit * self._floor(x).numpy() * np.exp(-log_density))
-        return V / self.unit, a * (self._top / self.unit), log_density
+        potential_unit = mean_diffusion * self._matrix_unit
+        self.unit = potential_unit / self.mean_density
+        self.potential = self._rescaled(problem.potential, potential_unit)
+        self.diffusion = self._rescaled(problem.diffusion, mean_diffusion)
+        self.density = self._rescaled(problem.density, self.mean_density)
+        self.dirichlet, self.periodic = problem.dirichlet, problem.periodic
+        self.alpha = problem.alpha * truncated.wall_scales / potential_unit
 
     def _rescaled(self, coefficient: Coefficient, unit: float) -> Coefficient:
         if coefficient.constant is not None:
             return Coefficient(coefficient.name, coefficient.constant / unit)
-        return _Trusted(coefficient.name, lambda y: coefficient(self.to_x(y)) / unit)
+        return _Unchecked(coefficient.name, lambda y: coefficient(self.to_x(y)) / unit)
 
-    def dip_outside(self, ends: np.ndarray, level: float) -> np.ndarray | None:
-        """The lowest point y (d,) beyond the box with these `ends` (d, 2) at which a mode below `level` could live."""
-        if self.window.dips is None:
-            return None
-        y = (self.window.dips.x - self.window.origin) @ np.linalg.inv(self.window.axes)
-        is_outside = ((y < ends[:, 0] - SLACK) | (y > ends[:, 1] + SLACK)).any(1)
-        return next(iter(y[self.window.dips.below(level * self.unit, is_outside)]), None)
+    def to_x(self, y: Tensor) -> Tensor:
+        return like(self.truncated.origin, y) + y @ like(self.truncated.axes, y)
 
-    def _filled(self, y: Tensor) -> Tensor:
-        return torch.maximum(self.unfilled(y), self._floor(y))
-
-    def distance_in_reaches(self, y: Tensor) -> Tensor:
-        """From the well to each point. Above 1, the potential may fall away."""
-        window = self.window
-        in_spreads = (y - like(window.to_y(0 * window.lower), y)) * like(
-            (window.upper - window.lower) / (2 * window.spread), y
-        )
-        return in_spreads.norm(dim=1) / window.reach
-
-    def _floor(self, y: Tensor) -> Tensor:
-        well = like(self.window.to_y(0 * self.window.lower), y)
-        return highest_on_the_way(self.unfilled, y, well, self.distance_in_reaches(y))
-
-    def diffusion_gradient(self, y: Tensor) -> Tensor:
-        """By central differences, since the coefficient is a black box. They stay inside the domain, and off a jump."""
-        if self.diffusion.function is None:
-            return torch.zeros_like(y)
-        steps = like(2e-4 * np.eye(y.shape[1]), y)[:, None]
-        ahead, behind = y + steps, y - steps
-        # Next to a wall, both differences are taken on the inner side.
-        inside = [(self.domain.nearest(end.flatten(0, 1)).view_as(end) == end).all(2, True) for end in (ahead, behind)]
-        ahead, behind = torch.where(inside[0], ahead, behind), torch.where(inside[1], behind, ahead)
-        here = self.diffusion(y)
-        rises = [self.diffusion(end.flatten(0, 1)).view(-1, len(y)) - here for end in (ahead, behind)]
-        forth, back = ((rise / (end - y).sum(2)).T for rise, end in zip(rises, (ahead, behind)))
-        milder = torch.where(forth.abs() < back.abs(), forth, back)
-        return torch.where((forth - back).abs() > 10 * milder.abs(), milder, (forth + back) / 2)
+    @property
+    def coordinate_rounding(self) -> float:
+        """The rounding error of a point x, in the units of y. It is large for a small domain far from the origin."""
+        offset = abs(self.truncated.origin) @ abs(np.linalg.inv(self.truncated.axes))
+        return float(np.finfo(float).eps * (1 + offset.max()))
 
     @property
     def units(self) -> Units:
-        log_volume = self.domain.log_volume + np.linalg.slogdet(self.window.axes)[1]
-        log_mass = log_volume + math.log(self.mean_density)
-        return Units(self.unit, self.window.threshold, self.window.reach < math.inf, log_mass, self.log_factor)
+        truncated = self.truncated
+        log_mass = self.domain.log_volume + np.linalg.slogdet(truncated.axes)[1] + math.log(self.mean_density)
+        return Units(self.unit, truncated.threshold, truncated.barrier is not None, log_mass, self.log_factor)
+
+    def per_density(self, x: Tensor, checked: bool = True) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """w/ρ, A/ρ and log ρ at points (n, d) in y. Here w is raised to its `potential_floor`."""
+        V, a, log_density = self.original.per_density(self.to_x(x), checked)
+        log_density = log_density - math.log(self.mean_density)
+        if self.truncated.barrier is not None and V.any():
+            V = np.maximum(V, self.unit * self.potential_floor(x).numpy() * np.exp(-log_density))
+        return V / self.unit, a * (self._matrix_unit / self.unit), log_density
+
+    def potential_floor(self, y: Tensor) -> Tensor:
+        """The height (n,) at which w is held beyond the barrier, so that the well's own levels are the lowest."""
+        assert self.truncated.barrier is not None
+        center, semi_axes = (like(vector, y) for vector in self.truncated.barrier)
+        return highest_on_the_way(self.potential, y, center, ((y - center) / semi_axes).norm(dim=1))
+
+    def well_outside(self, ends: np.ndarray, level: float) -> np.ndarray | None:
+        """The lowest point y (d,) beyond the box with these `ends` (d, 2) at which a mode below `level` could live."""
+        minima = self.truncated.minima
+        if minima is None:
+            return None
+        y = (minima.x - self.truncated.origin) @ np.linalg.inv(self.truncated.axes)
+        is_outside = ((y < ends[:, 0] - SLACK) | (y > ends[:, 1] + SLACK)).any(1)
+        found = minima.below(level * self.unit, is_outside)
+        return y[found[0]] if found else None
 
 
 def highest_on_the_way(potential: Callable[[Tensor], Tensor], x: Tensor, well: Tensor, radii: Tensor) -> Tensor:
-    """Below this (n,), a potential that falls away is not let fall. It is −∞ within the well's reach, and beyond, the
-    highest value on the way out. `radii` (n,) are the distances of the points from the `well`, in reaches."""
-    floor, far = torch.full_like(radii, -math.inf), radii > 1
+    """A floor (n,) for a potential that falls away: its highest value between the barrier and each point x (n, d).
+
+    `radii` (n,) are the points' distances from the `well`, in units of the barrier's. Up to 1, the floor is −∞.
+    """
+    floor = torch.full_like(radii, -math.inf)
+    far = radii > 1
     if far.any():
-        shares = radii[far, None] ** like(-np.linspace(0.15, 1, 7), x)
+        shares = radii[far, None] ** like(-RAY_EXPONENTS, x)
         on_the_way = (well + shares[..., None] * (x[far] - well)[:, None]).flatten(0, 1)
         floor[far] = potential(on_the_way).view_as(shares).amax(1)
     return floor
 
 
-class _Trusted(Coefficient):
-    """Wraps a coefficient that checks itself, so that errors name the user's own points."""
+class _Unchecked(Coefficient):
+    """Leaves the checks to the coefficient that it wraps, so that an error names the user's own point x."""
 
     def __call__(self, x: Tensor) -> Tensor:
         assert self.function

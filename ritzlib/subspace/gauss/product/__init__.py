@@ -1,13 +1,28 @@
-"""The trial space for boxes and all of space: products of piecewise polynomials. Start at `space.py`.
+"""The trial space for boxes and all of space: finite elements of high degree on a tensor-product mesh.
 
-One round of the loop is `mesh` → `discrete` → `eigensolver` → `scan` → `assessment` → `plan`. The words used here:
+Each axis is cut into intervals and carries continuous piecewise polynomials. The basis is their products, and a *cell*
+is a product of intervals. To keep that form, refining splits a whole *slab*: all cells that share one interval of one
+axis. An infinite domain is truncated to a box, whose *artificial* ends move outward while a mode reaches them.
 
-standard   the problem in coordinates y, in which the first window is [−1, 1]ᵈ; x is the user's
-matrix     the constant d×d factor of the diffusion in y, whose scalar factor is A
-V, a       w/ρ and A/ρ
-m          the number of modes: the k wanted, and a few spare ones
-level      the k-th Ritz value, or the height above which nothing is bound if that is lower
-spread     the highest Ritz value minus the lowest
-slab       all the cells that share one interval of one axis; they are split together
-blur       the rounding error of a coordinate y
+`space.py` runs one round of the adaptive loop. Start there, and then follow its steps:
+
+    mesh.py         the intervals of each axis; `walls.py` has the conditions at their ends
+    discrete.py     the matrices K and M, from `axis.py` (the basis on a line), `coefficients.py` and `forms.py`
+    eigensolver.py  the lowest solutions of Kc = λMc, with `preconditioners.py`
+    scan.py         the *scan*: a much denser quadrature, which shows what the Gauss rule misses of the coefficients
+    errors.py       the error bars, from the formulas in `indicators.py`
+    marking.py      which slabs to split and which ends to move; `resolution.py` asks for cells that fit each well
+    splitting.py    where to split a slab: in the middle, or at a jump or a pole
+    report.py       the modes as a result holds them (`modes.py`), and advice if the error stays too large
+
+Symbols:
+
+    y        the coordinates, in which the first truncated domain is [−1, 1]ᵈ; x is the user's
+    A        the scalar factor of the diffusion, and `matrix` is its constant d×d factor
+    V, a     w/ρ and A/ρ
+    m        the number of modes: the k wanted ones, and a few spare ones
+    level    the k-th Ritz value, or the threshold above which no mode is bound if that is lower
+    spread   the highest Ritz value minus the lowest
+
+An array with one entry for each slab lists those of the first axis, then those of the second, and so on.
 """

@@ -1,144 +1,125 @@
-"""The lowest Ritz pairs over a whole product of axes. The work that it charges is fitted to measured times."""
+"""The lowest solutions of Kc = λMc: by a dense solver on a line, and by preconditioned iteration above."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ritzlib.numerics import lobpcg
+from ritzlib.numerics.lobpcg import Lobpcg, ritz_pairs
 from ritzlib.subspace.gauss.loop import Budget
-from ritzlib.subspace.gauss.product.discrete import Discrete
-from ritzlib.subspace.gauss.product.forms import Form, Term, energy_terms, evaluate, kinds, testing, transform
-from ritzlib.subspace.gauss.product.inverses import Factorised, MeanField, line_pairs, marginal
+from ritzlib.subspace.gauss.product.discrete import DiscreteProblem
+from ritzlib.subspace.gauss.product.forms import Operator
+from ritzlib.subspace.gauss.product.preconditioners import SeparableProblem, ShiftedInverse, solve_on_line
+from ritzlib.subspace.gauss.quadrature import along_each
 
-FACTORISED_UP_TO = 2  # dimensions; in three, the factors would not fit
-MOST_STEPS = 300  # of LOBPCG
+NUMBERS_PER_BUDGET = 1.5e8  # work is counted in numbers computed, such as one function's value at one point
+FACTORISED_UP_TO = 2  # dimensions; in three, the factors would not fit in memory
+MOST_STEPS = 300  # of LOBPCG in one round; the next round goes on from there
 TINY = 1e-6  # Ritz values below this share of the largest are solved for again, among themselves
+FORBIDDEN_AMPLITUDE = 0.01  # of a random function where V is above the Ritz values, as a mode is small there
+VALUE_ROUNDING = 1e-14  # of the largest Ritz value, from the small dense solve in each step
+# Safety factors on the two estimates of what the iteration leaves, and on the rounding that the second must exceed.
+RESIDUAL_SAFETY, DECREASE_SAFETY, ROUNDING_SAFETY = 3, 2, 10
+
+Tolerance = Callable[[np.ndarray], np.ndarray]  # from Ritz values to the iteration error that each may keep
 
 
-class Pairs(NamedTuple):
-    """Ritz values (m,), their orthonormal functions, and how far the values may still be from the space's best."""
-
-    values: np.ndarray
-    functions: np.ndarray
-    unfinished: np.ndarray
-
-
-Tolerance = Callable[[np.ndarray], np.ndarray]  # from Ritz values to the error that each may keep
+class RitzPairs(NamedTuple):
+    values: np.ndarray  # (m,)
+    functions: np.ndarray  # (m, n₁, …, n_d), orthonormal in M
+    iteration_errors: np.ndarray  # (m,) how far the values may still be above the eigenvalues of K and M
 
 
 def lowest_pairs(
-    discrete: Discrete, count: int, start: np.ndarray | None, tolerance: Tolerance, budget: Budget
-) -> Pairs:
-    """On one axis by a dense solve. On more by iteration, from `start` and the nearest separable problem's modes."""
+    discrete: DiscreteProblem, count: int, start: np.ndarray | None, tolerance: Tolerance, budget: Budget
+) -> RitzPairs:
+    """The `count` lowest pairs. An iteration begins from the functions `start`, if there are any."""
     if discrete.dim == 1:
-        budget.left -= 0.01 + 2e-10 * discrete.size**3
-        _, functions = line_pairs(discrete.K, discrete.M, low_level(discrete.coefficients.V, discrete.weights), count)
-        unfinished = np.zeros(count)
-    else:
-        functions, unfinished = _iterate(discrete, count, start, tolerance, budget)
-    return Pairs(*rayleigh_ritz(discrete, functions), unfinished)
+        _, functions = solve_on_line(discrete.K, discrete.M, discrete.coefficients.V, count)
+        return RitzPairs(*_rayleigh_ritz(discrete, functions), np.zeros(count))
+    solver = _start_iteration(discrete, count, start, budget)
+    errors = _iterate(solver, discrete, tolerance, budget)
+    functions = solver.vectors[:count].reshape(-1, *discrete.shape)
+    return RitzPairs(*_rayleigh_ritz(discrete, functions), errors[:count])
 
 
-def rayleigh_ritz(discrete: Discrete, functions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A dense solver errs by 1e-16 of the largest value. So we take quotients, and solve again among tiny values."""
-    K, M = discrete.K.between(functions), discrete.M.between(functions)
-    _, coefficients = lobpcg.ritz_pairs(K, M)
+def guard_count(count: int) -> int:
+    """How many more functions the iteration carries. They start at random, to find a mode that the others lack."""
+    return 2 + count // 10
+
+
+def _rayleigh_ritz(discrete: DiscreteProblem, functions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The Ritz pairs in the span of these functions, with full relative accuracy even for tiny rates.
+
+    A dense solver errs by 1e-16 of the largest value. So we take Rayleigh quotients, and solve again among tiny values.
+    """
+    K, M = discrete.K.gram(functions), discrete.M.gram(functions)
+    _, coefficients = ritz_pairs(K, M)
     values = (coefficients @ K * coefficients).sum(1) / (coefficients @ M * coefficients).sum(1)
     functions = np.tensordot(coefficients, functions, 1)
     tiny = abs(values) < TINY * abs(values).max()
     if tiny.any():
-        values[tiny], functions[tiny] = rayleigh_ritz(discrete, functions[tiny])
+        values[tiny], functions[tiny] = _rayleigh_ritz(discrete, functions[tiny])
     return values, functions
 
 
-def _iterate(
-    discrete: Discrete, count: int, start: np.ndarray | None, tolerance: Tolerance, budget: Budget
-) -> tuple[np.ndarray, np.ndarray]:
-    mean_field = MeanField(_lines(discrete, start), discrete.K, discrete.M)
-    values, functions = _first_guess(discrete, count, mean_field, start)
-    spread = max(values[-1] - values[0], np.partition(mean_field.levels.ravel(), count)[count]) / 4
-    inverse: Callable[[np.ndarray], np.ndarray] = partial(mean_field.inverse, distance=4 * spread)
+def _start_iteration(discrete: DiscreteProblem, count: int, start: np.ndarray | None, budget: Budget) -> Lobpcg:
+    """Choose the first functions and the preconditioner. Its shift lies about the spread below the lowest value."""
+    separable = SeparableProblem(discrete, start)
+    values, functions = _first_guess(discrete, count, separable, start)
+    spread = max(values[-1] - values[0], np.partition(separable.excitations.ravel(), count)[count])
+    preconditioner: Operator = partial(separable.inverse, distance=spread)
     if discrete.dim <= FACTORISED_UP_TO:
-        inverse = Factorised(discrete.K, discrete.M, values[0], spread)
-        functions = inverse(discrete.M(functions))  # clears what they have inside a high wall
-        budget.left -= 1e-5 * discrete.size
-    functions = np.concatenate([functions, inverse(_noise(discrete, values[-1], guards(count)))])
+        preconditioner = exact = ShiftedInverse(discrete.K, discrete.M, values[0], spread / 4)
+        budget.left -= exact.lu.nnz / NUMBERS_PER_BUDGET
+        functions = exact(discrete.M(functions))  # a step of inverse iteration clears them out of high walls
+    guards = preconditioner(_random_loads(discrete, values[-1], guard_count(count)))
+    functions = np.concatenate([functions, guards])
 
-    def flat(operator: Callable[[np.ndarray], np.ndarray]) -> lobpcg.Operator:
+    def on_rows(operator: Operator) -> Operator:
         return lambda rows: operator(rows.reshape(-1, *discrete.shape)).reshape(len(rows), -1)
 
-    solver = lobpcg.Lobpcg(flat(discrete.K), flat(discrete.M), flat(inverse), functions.reshape(len(functions), -1))
-    unfinished = _descend(solver, discrete, tolerance, budget)
-    return solver.vectors[:count].reshape(-1, *discrete.shape), unfinished[:count]
-
-
-def _descend(solver: lobpcg.Lobpcg, discrete: Discrete, tolerance: Tolerance, budget: Budget) -> np.ndarray:
-    """Step until every value is within its tolerance. Returns how far each may still fall."""
-    history, active = [solver.values], np.ones(len(solver.values), bool)
-    for _ in range(MOST_STEPS):
-        solver.step(active)
-        budget.left -= 1e-3 + discrete.size * (
-            1.3e-7 * active.sum() + 2e-9 * len(active) * (len(active) + active.sum())
-        )
-        history.append(solver.values)
-        # A poor preconditioner understates the gains. Then the values' own fall, over the last quarter, shows more.
-        fall = history[-1 - max(1, len(history) // 4)] - solver.values
-        noise = discrete.rounding(solver.vectors) + 1e-14 * abs(solver.values).max()
-        unfinished = 3 * solver.gains + 2 * np.maximum(fall - 10 * noise, 0)
-        is_open = unfinished > tolerance(solver.values)
-        if (not is_open.any() and active.all()) or budget.left < 0 or budget.control.interrupted:
-            break
-        active = is_open if is_open.any() else ~is_open  # a last step renews all the gains
-    return unfinished
-
-
-def guards(count: int) -> int:
-    """The number of functions that start from noise, and so find a mode that the other starts lack."""
-    return 2 + count // 10
+    return Lobpcg(*map(on_rows, (discrete.K, discrete.M, preconditioner)), functions.reshape(len(functions), -1))
 
 
 def _first_guess(
-    discrete: Discrete, count: int, mean_field: MeanField, start: np.ndarray | None
+    discrete: DiscreteProblem, count: int, separable: SeparableProblem, start: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The best of the separable problem's modes, a constant, and the `start`."""
-    candidates = [mean_field.lowest(count + guards(count)), np.ones((1, *discrete.shape))]
+    """The lowest Ritz pairs in the span of the separable problem's modes, a constant, and the `start`."""
+    candidates = [separable.lowest(count + guard_count(count)), np.ones((1, *discrete.shape))]
     functions = np.concatenate(candidates if start is None else [*candidates, start])
     rows = functions.reshape(len(functions), -1)
     K, M = (form(functions).reshape(rows.shape) @ rows.T for form in (discrete.K, discrete.M))
-    values, coefficients = lobpcg.ritz_pairs(K, M)
+    values, coefficients = ritz_pairs(K, M)
     return values[:count], np.tensordot(coefficients[:count], functions, 1)
 
 
-def _noise(discrete: Discrete, level: float, count: int) -> np.ndarray:
-    """M times random functions that lie mostly where V is below this `level`, as a mode must."""
+def _random_loads(discrete: DiscreteProblem, level: float, count: int) -> np.ndarray:
+    """∫ ρfφ for each basis function φ, where the `count` functions f are white noise, mostly where V < `level`."""
     noise = np.random.default_rng(0).normal(size=(count, *discrete.weights.shape))
-    size = np.sqrt(discrete.density / discrete.weights) * np.where(level > discrete.coefficients.V, 1, 0.01)
-    return transform([testing(axis, "value") for axis in discrete.axes], noise * size)
+    amplitude = np.where(level > discrete.coefficients.V, 1, FORBIDDEN_AMPLITUDE)
+    loads = noise * (np.sqrt(discrete.density / discrete.weights) * amplitude)
+    return along_each([axis.test_matrix("value") for axis in discrete.axes], loads)
 
 
-def _lines(discrete: Discrete, start: np.ndarray | None) -> list[tuple[Form, Form, float]]:
-    """For each axis, the problem averaged over the others, where the functions `start` live. Exact if it separates."""
-    axes = discrete.axes
-    measures = [axis.weights for axis in axes]
-    if start is not None:
-        squares = discrete.density * (evaluate(axes, kinds(discrete.dim), start) ** 2).sum(0)
-        shares = [
-            marginal(squares, measures, i, axes) / marginal(discrete.density, measures, i, axes)
-            for i in range(discrete.dim)
-        ]
-        measures = [axis.weights * share for axis, share in zip(axes, shares)]
-    lines = []
-    for i, axis in enumerate(axes):
-        w, A, density = (marginal(values, measures, i, axes) for values in discrete.coefficients.weighted())
-        wall = math.prod(measure.sum() for j, measure in enumerate(measures) if j != i)
-        K = Form([axis], energy_terms(w, A, discrete.matrix[i : i + 1, i : i + 1], wall * discrete.alpha[i : i + 1]))
-        lines.append((K, Form([axis], [Term(kinds(1), kinds(1), density)]), low_level(w / density, axis.weights)))
-    return lines
+def _iterate(solver: Lobpcg, discrete: DiscreteProblem, tolerance: Tolerance, budget: Budget) -> np.ndarray:
+    """Step until every value is within its tolerance. Returns how far each may still fall.
 
-
-def low_level(V: np.ndarray, weights: np.ndarray) -> float:
-    """A first guess at the bottom of the spectrum. The least V would be far too low at a singularity."""
-    return float(np.quantile(np.broadcast_to(V, weights.shape), 0.01, weights=weights, method="inverted_cdf"))
+    The residuals give one estimate of that, which is too small with a poor preconditioner. So we add another: how far
+    the values fell in the last quarter of the steps.
+    """
+    history = [solver.values]
+    active = np.ones(len(solver.values), bool)
+    for _ in range(MOST_STEPS):
+        solver.step(active)
+        budget.left -= discrete.size * active.sum() / NUMBERS_PER_BUDGET
+        history.append(solver.values)
+        decrease = history[-1 - max(1, len(history) // 4)] - solver.values
+        rounding = discrete.rounding(solver.vectors) + VALUE_ROUNDING * abs(solver.values).max()
+        errors = RESIDUAL_SAFETY * solver.errors + DECREASE_SAFETY * (decrease - ROUNDING_SAFETY * rounding).clip(0)
+        too_large = errors > tolerance(solver.values)
+        if (active.all() and not too_large.any()) or budget.left < 0 or budget.control.interrupted:
+            break
+        active = too_large if too_large.any() else ~too_large  # a last step with all of them renews every estimate
+    return errors

@@ -1,4 +1,4 @@
-"""Where the error of each eigenvalue is: in which cells of each axis, and beyond which ends."""
+"""A posteriori error indicators: how much of each eigenvalue's error lies in each slab, and beyond each end."""
 
 from collections.abc import Iterable
 from functools import reduce
@@ -7,137 +7,142 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ritzlib.subspace.gauss.product.axis import along, gauss, on_axis
 from ritzlib.subspace.gauss.product.coefficients import LOG_RANGE, at_nodes, by_cell
-from ritzlib.subspace.gauss.product.discrete import Discrete
-from ritzlib.subspace.gauss.product.forms import evaluate, kinds, testing, transform
+from ritzlib.subspace.gauss.product.discrete import DiscreteProblem
+from ritzlib.subspace.gauss.product.forms import Kinds, evaluate, kinds
+from ritzlib.subspace.gauss.quadrature import along, along_each, gauss, on_axis
 
 SLIVER = 1e-4  # a cell's aspect ratio, below which its residual is mostly rounding and counts for less
-RIM = 0.02  # the share of an axis, at each end, in which a mode's tail is measured
-TAIL = 0.2  # the share of an axis that the tail is taken to go on for, undiminished
+END_STRIP = 0.02  # the share of an axis, at each end, in which a mode's tail is measured
+TAIL_LENGTH = 0.2  # the share of an axis for which the tail is taken to go on undiminished; a true one decays
 
 
-class Mode(NamedTuple):
-    """Some modes: their eigenvalues (m, 1, …) and unknowns, and at the nodes u, each ∂u/∂y_i and ∇u·matrix·∇u."""
+class NodalModes(NamedTuple):
+    """A few modes, evaluated at the Gauss nodes."""
 
-    eigenvalues: np.ndarray
-    functions: np.ndarray
+    values: np.ndarray  # (m, 1, …, 1) the Ritz values
+    functions: np.ndarray  # their unknowns
     u: np.ndarray
-    slopes: list[np.ndarray]
-    steepness: np.ndarray
+    gradient: list[np.ndarray]
+    gradient_squared: np.ndarray  # ∇u·matrix·∇u
 
     @classmethod
-    def of(cls, discrete: Discrete, values: np.ndarray, functions: np.ndarray) -> "Mode":
+    def of(cls, discrete: DiscreteProblem, values: np.ndarray, functions: np.ndarray) -> "NodalModes":
         dim, axes, matrix = discrete.dim, discrete.axes, discrete.matrix
-        slopes = [evaluate(axes, kinds(dim, i, "slope"), functions) for i in range(dim)]
-        steepness = reduce(np.add, (matrix[i, j] * slopes[i] * slopes[j] for i, j in np.argwhere(matrix)))
-        return cls(values.reshape(-1, *[1] * dim), functions, evaluate(axes, kinds(dim), functions), slopes, steepness)
+        gradient = [evaluate(axes, kinds(dim, i, "derivative"), functions) for i in range(dim)]
+        squared = reduce(np.add, (matrix[i, j] * gradient[i] * gradient[j] for i, j in np.argwhere(matrix)))
+        return cls(values.reshape(-1, *[1] * dim), functions, evaluate(axes, kinds(dim), functions), gradient, squared)
 
 
-def integrals(discrete: Discrete, densities: np.ndarray) -> np.ndarray:
-    """Of m functions (m, …) at the nodes."""
-    return densities.reshape(len(densities), -1) @ discrete.weights.ravel()
+def approximation_errors(discrete: DiscreteProblem, modes: NodalModes) -> tuple[np.ndarray, np.ndarray]:
+    """How far λ would fall if each slab were refined without end (slabs, m), and the residuals' norms (m,).
 
+    On a line, with the residual r = wu − λρu − (Au′)′, a cell of degree p and width h lowers λ by at most ∫ r²/E. Here
+    E = A p(p+1) (2/h)²/(1 − s²), for s in [−1, 1], is the least energy of the functions that the cell lacks; the bound
+    becomes exact as h → 0 (Schwab, 1998, p- and hp-finite element methods). Each cell's error vanishes at its ends,
+    so no jump of the flux enters.
 
-def by_slab(values: np.ndarray, axis: int, cells: int) -> np.ndarray:
-    """Sum (m, …) over the other axes, and over each cell of this one: (cells, m)."""
-    return np.moveaxis(values, 1 + axis, 1).reshape(len(values), cells, -1).sum(2).T
-
-
-def approximation(discrete: Discrete, mode: Mode) -> tuple[list[np.ndarray], np.ndarray]:
-    """What exactness along each axis would gain, and the residuals' norms ‖Hu − λρu‖.
-
-    On a line, a cell of degree p and width h gains at most ∫ r²/E, with the residual r and the energy
-    E = A p(p+1) (2/h)²/(1 − s²) for s in [−1, 1]; the bound becomes exact as h → 0 (Schwab, 1998, p- and hp-finite
-    element methods). Each cell's error vanishes at its ends, so no flux jump enters. In the plane, for the first axis,
-    r is tested with each basis function φ of the second: r_φ(y₁) = ∫ (wu − λρu − ∂₁A∂₁u)φ + A∂₂u φ′ dy₂. That leaves
-    out the second axis's error. The φ are nodal, and so nearly orthogonal: their gains add. Where the potential term P
-    exceeds E, the error is a boundary layer, whose energy is √(E(E + P)).
+    In the plane, for the first axis, r is tested with each basis function φ of the second:
+    r_φ(y₁) = ∫ (wu − λρu − ∂₁A∂₁u)φ + A∂₂u φ′ dy₂. That leaves out the second axis's error. The φ are nodal, and so
+    nearly orthogonal: their errors add.
     """
     dim, axes, density = discrete.dim, discrete.axes, discrete.density
-    reaction = (discrete.potential - mode.eigenvalues * density) * mode.u
-    fluxes = [
-        discrete.coefficients.a * sum(row[j] * mode.slopes[j] for j in row.nonzero()[0]) for row in discrete.matrix
-    ]
+    reaction = (discrete.potential - modes.values * density) * modes.u
+    a = discrete.coefficients.a
+    fluxes = [a * sum(row[j] * modes.gradient[j] for j in row.nonzero()[0]) for row in discrete.matrix]  # over ρ
     divergences = [_divergence(discrete, flux, i) for i, flux in enumerate(fluxes)]
-    walls = [term for term in discrete.K.terms if {"lower", "upper"} & set(term.test)]
-    tables = []
+    robin_terms = [term for term in discrete.K.terms if {"lower", "upper"} & set(term.test)]
+    errors = []
     for i, axis in enumerate(axes):
-        weak = [(kinds(dim), reaction - divergences[i])]
-        weak += [(kinds(dim, j, "slope"), density * fluxes[j]) for j in range(dim) if j != i]
-        weak += [
-            (t.test, t.coefficient * evaluate(axes, t.trial, mode.functions)) for t in walls if t.test[i] == "value"
-        ]
-        residual = sum(transform(_others(i, map(testing, axes, test)), f) for test, f in weak)
-
-        barrier = np.maximum(discrete.potential - (mode.eigenvalues + discrete.attractions[i]) * density, 0)
-        squared = residual * (residual / _energy(discrete, i, np.broadcast_to(barrier, mode.u.shape)))
-        tables.append(by_slab(squared * on_axis(axis.weights, i, dim), i, axis.cells))
+        # The terms of r_φ, each as what is evaluated of φ and the function that multiplies it.
+        terms = [(kinds(dim), reaction - divergences[i])]
+        terms += [(kinds(dim, j, "derivative"), density * fluxes[j]) for j in range(dim) if j != i]
+        for test, trial, alpha in robin_terms:
+            if test[i] == "value":  # a wall of another axis
+                terms.append((test, alpha * evaluate(axes, trial, modes.functions)))
+        residual = sum(
+            _along_others(i, (other.test_matrix(kind) for other, kind in zip(axes, test)), f) for test, f in terms
+        )
+        squared = residual * (residual / _missing_energy(discrete, modes, i))
+        errors.append(_sum_by_slab(squared * on_axis(axis.weights, i, dim), i, axis.cells))
     strong = reaction - sum(divergences)
-    return tables, np.sqrt(integrals(discrete, strong * (strong / density)))
+    return np.concatenate(errors), np.sqrt(discrete.integrals(strong * (strong / density)))
 
 
-def _energy(discrete: Discrete, i: int, barrier: np.ndarray) -> np.ndarray:
-    """The energy of the functions that axis i lacks, at its nodes, times each basis function of the other axes."""
-    axis, dim = discrete.axes[i], discrete.dim
+def _missing_energy(discrete: DiscreteProblem, modes: NodalModes, i: int) -> np.ndarray:
+    """E at the nodes of axis i, for each basis function φ of the other axes.
 
-    def squared(which: tuple[str, ...], f: np.ndarray) -> np.ndarray:
-        tests = ((other.matrix(kind) ** 2).T * other.weights for other, kind in zip(discrete.axes, which))
-        return transform(_others(i, tests), f)
-
-    bending = axis.degree * (axis.degree + 1) * np.outer((2 / axis.widths) ** 2, 1 / (1 - gauss(axis.order)[0] ** 2))
-    unevenness = 1 + by_cell(np.ptp, np.log(discrete.diffusion), discrete.axes)  # the bound is for a constant A
-    diffusion = discrete.diffusion * discrete.matrix[i, i] / at_nodes(unevenness, discrete.axes)
-    kinetic = squared(kinds(dim), diffusion) * on_axis(bending.ravel(), i, dim)
-    kinetic = kinetic + SLIVER**2 * sum(squared(kinds(dim, j, "slope"), diffusion) for j in range(dim) if j != i)
-    return kinetic * np.sqrt(1 + squared(kinds(dim), barrier) / kinetic)
-
-
-def _others(skipped: int, matrices: Iterable[Any]) -> list[Any]:
-    return [None if i == skipped else matrix for i, matrix in enumerate(matrices)]
-
-
-def _divergence(discrete: Discrete, flux: np.ndarray, i: int) -> np.ndarray:
-    """∂_i(ρ · flux), by the product rule: log ρ is smooth where ρ is too steep for a polynomial."""
-    derivative, log_density = discrete.axes[i].derivative, discrete.coefficients.log_density
-    slope = along(derivative, flux, 1 + i)
-    if log_density.ndim:
-        slope += along(derivative, log_density, i) * flux
-    return discrete.density * slope
-
-
-def flattening(discrete: Discrete, mode: Mode, density: np.ndarray) -> list[np.ndarray]:
-    """For each axis, a table (cells, m) of what modes lose where the rule's ρ is not the true `density`.
-
-    Where log ρ changes across a cell by over `LOG_RANGE`, the rule raises the smaller values. For a mode from that
-    end, the cell then acts as a Dirichlet wall, behind which no residual shows. In truth the mode enters by ρ's
-    own length, at most h/`LOG_RANGE`. Moving a wall so far changes λ by that length times A|∇u|² beside it (Hadamard).
+    Where the potential term P = w − λρ exceeds E, the error is a boundary layer, whose energy is √(E(E + P)).
     """
-    raised, tables = 1 - density / discrete.density, []
-    for i, (axis, slope) in enumerate(zip(discrete.axes, mode.slopes)):
-        if not raised.any():
-            tables.append(np.zeros((axis.cells, len(slope))))
-            continue
-        kinetic = discrete.coefficients.a * density * discrete.matrix[i, i] * slope**2
+    dim, axes, axis = discrete.dim, discrete.axes, discrete.axes[i]
+
+    def times_squares(f: np.ndarray, which: Kinds) -> np.ndarray:
+        """∫ fφ² over the other axes."""
+        return _along_others(i, ((other.matrix(kind) ** 2).T * other.weights for other, kind in zip(axes, which)), f)
+
+    s = gauss(axis.order)[0]
+    wavenumbers_squared = axis.degree * (axis.degree + 1) * np.outer((2 / axis.widths) ** 2, 1 / (1 - s**2))
+    variation = 1 + by_cell(np.ptp, np.log(discrete.diffusion), axes)  # the bound is for a constant A, so we lower A
+    A = discrete.diffusion * discrete.matrix[i, i] / at_nodes(variation, axes)
+    kinetic = times_squares(A, kinds(dim)) * on_axis(wavenumbers_squared.ravel(), i, dim)
+    kinetic = kinetic + SLIVER**2 * sum(times_squares(A, kinds(dim, j, "derivative")) for j in range(dim) if j != i)
+    barrier = discrete.potential - (modes.values + discrete.transverse_binding[i]) * discrete.density
+    potential = times_squares(np.broadcast_to(barrier.clip(0), modes.u.shape), kinds(dim))
+    return kinetic * np.sqrt(1 + potential / kinetic)
+
+
+def _divergence(discrete: DiscreteProblem, flux: np.ndarray, i: int) -> np.ndarray:
+    """∂_i(ρ · flux), by the product rule: log ρ is smooth where ρ is too steep for a polynomial."""
+    differentiation, log_density = discrete.axes[i].differentiation, discrete.coefficients.log_density
+    derivative = along(differentiation, flux, 1 + i)
+    if log_density.ndim:
+        derivative += along(differentiation, log_density, i) * flux
+    return discrete.density * derivative
+
+
+def flattening_errors(discrete: DiscreteProblem, modes: NodalModes, true_density: np.ndarray) -> np.ndarray:
+    """The error (slabs, m) from the cells in which `Clipping.flattened` has raised ρ.
+
+    For a mode that comes from such a cell's low end, the cell acts as a Dirichlet wall, behind which no residual
+    shows. In truth the mode enters by ρ's own length, at most h/`LOG_RANGE`. Moving a wall so far changes λ by that
+    length times A|∇u|² beside it (Hadamard's formula).
+    """
+    raised = 1 - true_density / discrete.density
+    if not raised.any():
+        return np.zeros((sum(axis.cells for axis in discrete.axes), len(modes.u)))
+    errors = []
+    for i, (axis, derivative) in enumerate(zip(discrete.axes, modes.gradient)):
+        kinetic = discrete.coefficients.a * true_density * discrete.matrix[i, i] * derivative**2
         beside = ndimage.maximum_filter1d(kinetic, 3, 1 + i, mode="wrap" if axis.periodic else "nearest")
-        across = discrete.weights / on_axis(axis.weights, i, discrete.dim)
-        by_node = by_slab(raised * beside * across, i, len(axis.nodes)).reshape(axis.cells, axis.order, -1)
-        tables.append(by_node[:, [0, -1]].max(1) * axis.widths[:, None] / LOG_RANGE)
-    return tables
+        face_weights = discrete.weights / on_axis(axis.weights, i, discrete.dim)
+        by_node = _sum_by_slab(raised * beside * face_weights, i, len(axis.nodes))
+        at_cell_ends = by_node.reshape(axis.cells, axis.order, -1)[:, [0, -1]]
+        errors.append(at_cell_ends.max(1) * axis.widths[:, None] / LOG_RANGE)
+    return np.concatenate(errors)
 
 
-def tails(discrete: Discrete, mode: Mode, spread: float, density: np.ndarray) -> np.ndarray:
-    """The energy that each mode may have beyond each end of each axis: (d, 2, m).
+def tail_energies(discrete: DiscreteProblem, modes: NodalModes, true_density: np.ndarray, spread: float) -> np.ndarray:
+    """The energy (d, 2, m) that each mode may have beyond each artificial end, extrapolated from just within it.
 
-    Its weight counts too, at the `spread` of the spectrum, so that a mode at rest on the rim does not pass. The
-    `density` is the true one, which the rule may have flattened.
+    The tail's mass counts too, times the `spread`. Otherwise a constant mode in a flat potential would pass.
     """
     V, a, _ = discrete.coefficients
-    energy = ((abs(V - mode.eigenvalues) + spread) * mode.u**2 + a * mode.steepness) * (density * discrete.weights)
-    found = np.zeros((discrete.dim, 2, len(energy)))
+    energy = (abs(V - modes.values) + spread) * modes.u**2 + a * modes.gradient_squared
+    energy = energy * (true_density * discrete.weights)
+    tails = np.zeros((discrete.dim, 2, len(energy)))
     for i, axis in enumerate(discrete.axes):
-        by_node, length = by_slab(energy, i, len(axis.nodes)), axis.widths.sum()
+        by_node = _sum_by_slab(energy, i, len(axis.nodes))
         for end, distance in enumerate([axis.nodes - axis.nodes[0], axis.nodes[-1] - axis.nodes]):
-            rim = distance <= RIM * length
-            found[i, end] = by_node[rim].sum(0) / axis.weights[rim].sum() * TAIL * length
-    return found
+            in_strip = distance <= END_STRIP * axis.length
+            tails[i, end] = by_node[in_strip].sum(0) / axis.weights[in_strip].sum() * TAIL_LENGTH * axis.length
+    return tails * ~discrete.on_wall[..., None]
+
+
+def _along_others(skipped: int, matrices: Iterable[Any], f: np.ndarray) -> np.ndarray:
+    """Apply one matrix along each axis but the `skipped` one."""
+    return along_each([None if i == skipped else matrix for i, matrix in enumerate(matrices)], f)
+
+
+def _sum_by_slab(values: np.ndarray, axis: int, slabs: int) -> np.ndarray:
+    """Sum values (m, …) over the other axes, and within each of so many equal runs of nodes on this one: (slabs, m)."""
+    return np.moveaxis(values, 1 + axis, 1).reshape(len(values), slabs, -1).sum(2).T

@@ -1,6 +1,5 @@
-"""The cells of a product space, and how they are split and added to."""
+"""The tensor-product mesh, and its two refinements: splitting slabs, and moving ends outward."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,104 +7,114 @@ import numpy as np
 
 from ritzlib.subspace.gauss.product.axis import Axis
 from ritzlib.subspace.gauss.product.coefficients import sample
-from ritzlib.subspace.gauss.product.discrete import Discrete
-from ritzlib.subspace.gauss.product.splitting import PINNED, split_point
+from ritzlib.subspace.gauss.product.discrete import DiscreteProblem
+from ritzlib.subspace.gauss.product.splitting import SHARP, split_point
 from ritzlib.subspace.gauss.product.walls import Walls
 from ritzlib.subspace.locate.scaling import ScaledProblem
 
-DEGREE = {1: 12, 2: 8, 3: 8}  # by dimension
-NODES = {1: 26, 2: 10, 3: 10}  # in a cell, along an axis. Above twice the degree, the scan's correction is exact
+DEGREE = {1: 12, 2: 8, 3: 8}  # by dimension; a cell's matrix has (degree + 1)²ᵈ entries
+# Gauss nodes in a cell, along an axis. An even number keeps them off the middle, where a pole often lies. Above twice
+# the degree, which only a line can afford, the scan's correction is exact.
+NODES = {1: 26, 2: 10, 3: 10}
 GROWTH = 0.2  # how far an end moves at once, over the axis's length
+NARROWEST = SHARP / 5  # coordinate roundings; a narrower cell is not split, since its nodes would have few digits
+OFF_CENTER = [0.45, 0.55]  # weights of an axis's two ends, for a point that avoids a pole in the middle
+NEAR_ENDS = [[0.99, 0.01], [0.01, 0.99]]  # the same, for two points just within the ends
 
 
 @dataclass(frozen=True)
 class Mesh:
-    """The `breaks` between the cells of each axis, in the coordinates of the `standard` problem."""
+    """The `breaks` between the cells of each axis, both ends included, in the coordinates y."""
 
-    standard: ScaledProblem
+    problem: ScaledProblem
     walls: Walls
     breaks: Sequence[np.ndarray]
 
     @classmethod
-    def coarsest(cls, standard: ScaledProblem, size: int) -> "Mesh":
-        """The window, split evenly until it has `size` unknowns."""
-        dim = standard.domain.dim
-        mesh = cls(standard, Walls(standard), [np.array([-1.0, 1.0])] * dim)
-        while mesh.size([0] * dim) < size:
-            stiffest = np.argmin(standard.matrix.diagonal() * [(len(breaks) - 1) ** 2 for breaks in mesh.breaks])
-            mesh = mesh.split([np.full(len(breaks) - 1, i == stiffest) for i, breaks in enumerate(mesh.breaks)])
+    def coarsest(cls, problem: ScaledProblem, size: int) -> "Mesh":
+        """[−1, 1]ᵈ, split until it has `size` unknowns, always across the axis with the least kinetic energy A/h²."""
+        mesh = cls(problem, Walls(problem), [np.array([-1.0, 1.0])] * problem.domain.dim)
+        while mesh.unknowns().prod() < size:
+            marked = mesh.axis_of_slab == np.argmin(problem.matrix.diagonal() * mesh.cells**2)
+            mesh = mesh.split(marked, np.tile(mesh.ends @ OFF_CENTER, (len(marked), 1, 1)))
         return mesh
 
     @property
-    def degree(self) -> int:
-        return DEGREE[len(self.breaks)]
+    def dim(self) -> int:
+        return len(self.breaks)
+
+    @property
+    def cells(self) -> np.ndarray:
+        """Their number (d,) on each axis."""
+        return np.array([len(breaks) - 1 for breaks in self.breaks])
+
+    @property
+    def axis_of_slab(self) -> np.ndarray:
+        return np.repeat(np.arange(self.dim), self.cells)
 
     @property
     def ends(self) -> np.ndarray:
+        """The lower and upper end (d, 2) of each axis."""
         return np.array([breaks[[0, -1]] for breaks in self.breaks])
 
     @property
     def threshold(self) -> float:
-        """The level above which no mode is bound."""
-        return self.standard.window.threshold / self.standard.unit
+        """The energy above which no mode is bound."""
+        return self.problem.truncated.threshold / self.problem.unit
 
-    def shape(self, more: Sequence[int]) -> list[int]:
-        """About the unknowns on each axis, with `more` cells there."""
-        return [self.degree * (len(breaks) - 1 + added) - 1 for breaks, added in zip(self.breaks, more)]
+    def unknowns(self, marked: np.ndarray | None = None) -> np.ndarray:
+        """Their number (d,) on each axis with Dirichlet ends, once any `marked` slabs are split."""
+        added = 0 if marked is None else np.bincount(self.axis_of_slab[marked], minlength=self.dim)
+        return DEGREE[self.dim] * (self.cells + added) - 1
 
-    def size(self, more: Sequence[int]) -> int:
-        return math.prod(self.shape(more))
-
-    def discretised(self) -> Discrete:
-        walls, reached = self.walls, self.walls.reached(self.ends)
-        conditions = zip(self.breaks, (walls.dirichlet & reached).tolist(), walls.periodic.tolist())
+    def discretise(self) -> DiscreteProblem:
+        on_wall = self.walls.reached(self.ends)
+        dirichlet = (self.walls.dirichlet & on_wall).tolist()
         axes = [
-            Axis(breaks, self.degree, NODES[len(reached)], tuple(ends), wraps) for breaks, ends, wraps in conditions
+            Axis(breaks, DEGREE[self.dim], NODES[self.dim], tuple(ends), periodic)
+            for breaks, ends, periodic in zip(self.breaks, dirichlet, self.walls.periodic.tolist())
         ]
-        return Discrete(self.standard, axes, reached, walls.alpha * reached)
+        return DiscreteProblem(self.problem, axes, on_wall, self.walls.alpha * on_wall)
 
-    def can_split(self) -> list[np.ndarray]:
-        """The cells that are still much wider than a coordinate's rounding."""
-        return [
-            np.diff(b) > 0.2 * PINNED * self.standard.coordinate_rounding * np.maximum(abs(b[1:]), 1)
-            for b in self.breaks
-        ]
+    def can_split(self) -> np.ndarray:
+        """Which slabs are still much wider than a coordinate's rounding."""
+        narrowest = NARROWEST * self.problem.coordinate_rounding
+        return np.concatenate([np.diff(breaks) > narrowest * np.maximum(abs(breaks[1:]), 1) for breaks in self.breaks])
 
     def can_grow(self) -> np.ndarray:
-        """The ends (d, 2) that are not at their limit, and beyond which the weight is still a float."""
-        room = self.ends != self.walls.limit
-        if room.any():
-            outer = self.grown(room, None).ends
-            for i, end in np.argwhere(room):
-                face = [ends[[end]] if j == i else ends @ [[0.99, 0.01], [0.01, 0.99]] for j, ends in enumerate(outer)]
-                room[i, end] = not np.isnan(sample(self.standard, face, checked=False).log_density).any()
-        return room
+        """Which ends (d, 2) are not at their limit, and would not move to where ρ underflows."""
+        has_room = self.ends != self.walls.limit
+        outer = self.grown(has_room, None).ends
+        for i, end in np.argwhere(has_room):
+            face = list(outer @ NEAR_ENDS)
+            face[i] = outer[i, [end]]
+            has_room[i, end] = not np.isnan(sample(self.problem, face, checked=False).log_density).any()
+        return has_room
 
-    def split(self, chosen: Sequence[np.ndarray], through: Sequence[np.ndarray] = ()) -> "Mesh":
-        """Split each axis's `chosen` cells. `through` gives two points (cells, 2, d) near each one's trouble."""
-        refined = []
-        for i, breaks in enumerate(self.breaks):
-            points = []
-            for cell in np.flatnonzero(chosen[i]):
-                origins = np.unique(through[i][cell], axis=0) if through else (self.ends @ [0.45, 0.55])[None]
-                bounds = self._cell_around(origins[0])
-                bounds[i] = breaks[cell : cell + 2]
-                points.append(split_point(self.standard, bounds, i, origins))
-            refined.append(np.union1d(breaks, points))
+    def split(self, marked: np.ndarray, probes: np.ndarray) -> "Mesh":
+        """Split the `marked` slabs. Lines across each, through its `probes` (slabs, n, d), are searched for a jump."""
+        slabs = [(i, cell) for i, count in enumerate(self.cells) for cell in range(count)]
+        refined = list(self.breaks)
+        for slab in np.flatnonzero(marked):
+            i, cell = slabs[slab]
+            points = np.unique(probes[slab], axis=0)
+            bounds = self._cell_around(points[0])
+            bounds[i] = self.breaks[i][cell : cell + 2]
+            refined[i] = np.union1d(refined[i], split_point(self.problem, bounds, i, points))
         return replace(self, breaks=refined)
 
     def _cell_around(self, point: np.ndarray) -> np.ndarray:
-        """Its ends (d, 2)."""
+        """The ends (d, 2) of the cell that holds this point."""
         after = [np.searchsorted(breaks, y).clip(1, len(breaks) - 1) for breaks, y in zip(self.breaks, point)]
         return np.array([breaks[index - 1 : index + 1] for breaks, index in zip(self.breaks, after)])
 
-    def grown(self, ends: np.ndarray, to_hold: np.ndarray | None) -> "Mesh":
-        """With these `ends` (d, 2) moved outward, and beyond the point `to_hold` if there is one."""
+    def grown(self, marked: np.ndarray, to_include: np.ndarray | None) -> "Mesh":
+        """With the `marked` ends (d, 2) moved outward, and beyond the point `to_include` if there is one."""
         refined = []
         for i, breaks in enumerate(self.breaks):
-            step, (lowest, highest) = GROWTH * np.ptp(breaks), self.walls.limit[i]
-            held = breaks[[0, -1]] if to_hold is None else np.r_[breaks[[0, -1]], to_hold[i]]
-            outer = np.clip([held.min() - step, held.max() + step], lowest, highest)
-            lower, upper = np.where(ends[i], outer, breaks[[0, -1]])
+            step = GROWTH * np.ptp(breaks)
+            inside = breaks if to_include is None else np.r_[breaks, to_include[i]]
+            outer = np.clip([inside.min() - step, inside.max() + step], *self.walls.limit[i])
+            lower, upper = np.where(marked[i], outer, breaks[[0, -1]])
             refined.append(np.r_[lower, breaks[1:-1], upper])
         return replace(self, breaks=refined)

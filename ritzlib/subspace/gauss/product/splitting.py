@@ -1,4 +1,7 @@
-"""Where to split a cell: in the middle, unless a coefficient is much rougher at one point than around it."""
+"""Where to split a cell: in the middle, unless a coefficient is much rougher at one point than around it.
+
+Roughness is the size of the fourth difference on a fine grid, which is tiny wherever a function is smooth.
+"""
 
 from typing import NamedTuple
 
@@ -9,9 +12,17 @@ from ritzlib.subspace.gauss.product.discrete import EPSILON
 from ritzlib.subspace.locate.scaling import ScaledProblem
 
 GRADING = 1 / 6  # toward a singular point; about the best ratio for high degrees (Gui and Babuška, 1986)
+SHARP = 1e6  # a point that stays rough down to this many coordinate roundings is a jump, a kink or a pole
+SLIVER = 50  # times that width: a cell must be at least so wide
+ALIGNED = 0.02  # of a cell's width: a feature that moves more from one line to the next crosses the cell at a slant
 STANDS_OUT = 100  # a feature's roughness, over that of most of the cell
-FIRST_POINTS, ZOOM_POINTS = 2048, 64
-PINNED = 1e6  # a point that stays rough down to this many roundings of a coordinate is a jump, a kink or a pole
+MOST = 0.75  # of the cell, for that
+CENTRAL = 0.05  # of equal features we take a central one, by the weight CENTRAL + s(1 − s) for s in [0, 1]
+FIRST_POINTS, ZOOM_POINTS = 2048, 64  # on a line; each zoom keeps the five points of one difference
+FINEST = 4  # coordinate roundings, at which the zoom ends
+POLE_ROUNDS = 3  # of a search along each axis in turn; each gains about three digits of a pole's place
+NOISE = 64  # a fourth difference multiplies rounding by up to 16, and a formula may round several times
+HUGE = 1e250  # stands for a formula's overflow, which then shows as a jump
 
 
 class Feature(NamedTuple):
@@ -21,65 +32,74 @@ class Feature(NamedTuple):
     width: float
 
 
-def split_point(problem: ScaledProblem, cell: np.ndarray, axis: int, origins: np.ndarray) -> float:
-    """Where to split a `cell` (d, 2) across an `axis`, from the coefficients on the lines through the `origins`.
+def split_point(problem: ScaledProblem, cell: np.ndarray, axis: int, probes: np.ndarray) -> float:
+    """Where to split a `cell` (d, 2) across an `axis`, from the coefficients on the lines through the `probes` (n, d).
 
-    A jump that all lines meet at one place becomes a cell's end, and so does a pole. A feature that is less sharp, or
-    at an end already, is closed in on.
+    A jump that all lines meet at one place becomes a break, and so does a pole. Toward a feature that is less sharp,
+    or at a break already, the mesh is graded geometrically.
     """
-    (lower, upper), sharp = cell[axis], PINNED * problem.coordinate_rounding * max(1, abs(cell).max())
-    features = [roughest(problem, origin, axis, cell[axis]) for origin in origins]
+    lower, upper = cell[axis]
+    sharp = SHARP * problem.coordinate_rounding * max(1, abs(cell).max())
+    features = [_roughest(problem, probe, axis, cell[axis]) for probe in probes]
     disagreement = np.ptp([feature.place for feature in features])
-    if not disagreement < 0.02 * (upper - lower):  # no feature, or one that crosses the cell at a slant
+    if not disagreement < ALIGNED * (upper - lower):  # NaN too, if there is no feature
         return (lower + upper) / 2
     place, width = features[0]
     if width > sharp and len(cell) > 1:  # the lines may have passed beside a pole
-        (place, width), disagreement = _peak(problem, cell, axis, origins[0], features[0]), 0
-    if max(width, disagreement) < sharp < min(place - lower, upper - place) / 50:  # and leave no sliver
+        place, width = _find_pole(problem, cell, axis, probes[0], features[0])
+        disagreement = 0
+    if max(width, disagreement) < sharp < min(place - lower, upper - place) / SLIVER:
         return place
     return float(np.clip(place, lower + GRADING * (upper - lower), upper - GRADING * (upper - lower)))
 
 
-def _peak(problem: ScaledProblem, cell: np.ndarray, axis: int, origin: np.ndarray, feature: Feature) -> Feature:
-    """Move to the roughest point along each axis in turn. Each round gains about three digits of a pole's place."""
-    point = origin.copy()
+def _find_pole(problem: ScaledProblem, cell: np.ndarray, axis: int, probe: np.ndarray, feature: Feature) -> Feature:
+    """Move from a `feature` to the roughest point along each axis in turn. Returns the last feature along `axis`."""
+    point = probe.copy()
     point[axis] = feature.place
-    for i in np.tile(np.roll(np.arange(len(cell)), -1 - axis), 3):
-        found = roughest(problem, point, i, cell[i])
+    for step in range(1, POLE_ROUNDS * len(cell) + 1):
+        i = (axis + step) % len(cell)
+        found = _roughest(problem, point, i, cell[i])
         if np.isnan(found.place):
             break
-        point[i], feature = found.place, found if i == axis else feature
+        point[i] = found.place
+        if i == axis:
+            feature = found
     return feature
 
 
-def roughest(problem: ScaledProblem, origin: np.ndarray, axis: int, ends: np.ndarray) -> Feature:
-    """On a line, zoom in on the coefficients' largest fourth difference until it sinks into rounding."""
-    (lower, upper), samples = ends, FIRST_POINTS
-    roughness, rounding = _roughness(problem, origin, axis, lower, upper, samples)
-    excess = roughness / (STANDS_OUT * np.quantile(roughness, 0.75, 1, keepdims=True) + rounding)
+def _roughest(problem: ScaledProblem, probe: np.ndarray, axis: int, ends: np.ndarray) -> Feature:
+    """On a line, zoom in on the roughest point of the roughest coefficient, until it sinks into rounding."""
+    lower, upper = ends
+    count = FIRST_POINTS
+    roughness, rounding = _roughness(problem, probe, axis, lower, upper, count)
+    excess = roughness / (STANDS_OUT * np.quantile(roughness, MOST, 1, keepdims=True) + rounding)
     if not excess.max() > 1:
         return Feature(np.nan, np.inf)
-    field, s = excess.max(1).argmax(), np.linspace(0, 1, roughness.shape[1])
-    score = roughness[field] * (excess[field] > 1) * (0.05 + s * (1 - s))  # of equal features, take a central one
-    while score.any() and upper - lower > 4 * problem.coordinate_rounding * max(1, abs(upper)):
-        lower, upper = lower + (score.argmax() + np.array([0, 5])) * (upper - lower) / samples
-        roughness, rounding = _roughness(problem, origin, axis, lower, upper, samples := ZOOM_POINTS)
-        score = roughness[field] * (roughness[field] > rounding[field])
+    which = excess.max(1).argmax()
+    s = np.linspace(0, 1, roughness.shape[1])
+    score = roughness[which] * (excess[which] > 1) * (CENTRAL + s * (1 - s))
+    while score.any() and upper - lower > FINEST * problem.coordinate_rounding * max(1, abs(upper)):
+        lower, upper = lower + (score.argmax() + np.array([0, 5])) * (upper - lower) / count
+        count = ZOOM_POINTS
+        roughness, rounding = _roughness(problem, probe, axis, lower, upper, count)
+        score = roughness[which] * (roughness[which] > rounding[which])
     return Feature((lower + upper) / 2, upper - lower)
 
 
 def _roughness(
-    problem: ScaledProblem, origin: np.ndarray, axis: int, lower: float, upper: float, samples: int
+    problem: ScaledProblem, probe: np.ndarray, axis: int, lower: float, upper: float, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The fourth differences (3, samples − 4) of V, log a and log ρ, and what rounding alone could make of them."""
-    spacing = (upper - lower) / samples
-    t = lower + (np.arange(samples) + 0.5) * spacing
-    V, a, log_density = sample(problem, [t if i == axis else y[None] for i, y in enumerate(origin)], checked=False)
+    """The fourth differences (3, count − 4) of V, log a and log ρ, and what rounding alone could make of them."""
+    spacing = (upper - lower) / count
+    t = lower + (np.arange(count) + 0.5) * spacing
+    V, a, log_density = sample(problem, [t if i == axis else y[None] for i, y in enumerate(probe)], checked=False)
     with np.errstate(all="ignore"):
-        values = np.stack([np.broadcast_to(f.ravel(), samples) for f in (V, np.log(a), log_density)])
-    values = np.fmin(values, 1e250).clip(-1e250)  # where a formula overflows, it shows as a jump
+        values = np.stack([np.broadcast_to(f.ravel(), count) for f in (V, np.log(a), log_density)])
+    values = np.fmin(values, HUGE).clip(-HUGE)
     steps = abs(np.diff(values))
     slopes = np.minimum(steps[:, :-3], steps[:, 3:]) / spacing  # beside a jump, not across it
-    noise = max(EPSILON, *(coefficient.rounding for coefficient in problem.original.given))
-    blur = problem.coordinate_rounding * max(1, abs(upper))
-    return abs(np.diff(values, 4)), 64 * (noise * (abs(values[:, 2:-2]) + 1) + blur * slopes)
+    precision = max(EPSILON, *(coefficient.rounding for coefficient in problem.original.given))
+    in_values = precision * (abs(values[:, 2:-2]) + 1)
+    in_points = problem.coordinate_rounding * max(1, abs(upper)) * slopes
+    return abs(np.diff(values, 4)), NOISE * (in_values + in_points)

@@ -1,195 +1,168 @@
-"""The trial space for polygons and balls: a sine layer that grows while it may, and then trains."""
+"""One round of the adaptive loop for sines. The layer grows while it may, and after that its frequencies train."""
 
 import copy
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import torch
 
+from ritzlib.numerics.control import Control
 from ritzlib.subspace.estimate import Estimate
 from ritzlib.subspace.format_1 import SineModes
-from ritzlib.subspace.gauss.loop import WORK, Budget, Goal
-from ritzlib.subspace.gauss.sines.advice import advice, unexplored_well
-from ritzlib.subspace.gauss.sines.errors import Resolution, examine
-from ritzlib.subspace.gauss.sines.layer import SineLayer, blocks
+from ritzlib.subspace.gauss.loop import Budget, Settings
+from ritzlib.subspace.gauss.sines.advice import advice, unresolved_well
+from ritzlib.subspace.gauss.sines.errors import estimate_errors
+from ritzlib.subspace.gauss.sines.layer import SineLayer
 from ritzlib.subspace.gauss.sines.layout import Layout
 from ritzlib.subspace.gauss.sines.ritz import Solution, WeakForm, solve_layer
-from ritzlib.subspace.gauss.sines.rules import Rule, Tiling
-from ritzlib.subspace.gauss.sines.scan import scan
+from ritzlib.subspace.gauss.sines.rules import Rule
 from ritzlib.subspace.locate.scaling import ScaledProblem
 from ritzlib.subspace.modes import WindowModes
 
-EXTRA_NODES = 6  # on each line of the first rule, beyond what the waves need
-FINER_BAND, FINER_NODES = 1.07, 2  # by which a rule that checks another exceeds it
-FIRST_SHARE = 0.25  # of the work, for the first layer at most
+PRODUCTS_PER_BUDGET = 5e11  # work is counted in the multiplications that make the matrices
+QUICK = 1 / 30  # of the default budget: about a second
+FIRST_SHARE = 0.25  # of the default budget, for the first layer at most, so that there can be a second
 LEAST_GROWTH = 1.15  # a layer that the budget cuts down to less than this many times the last is not worth solving
-TRAINING_STEPS = 20  # at most, unless the user says how many
+SHRINKING = 0.95  # a layer is cut a little further than its work suggests, so that few tries are needed
+EXTRA_NODES = 6  # on each line of the first rule, beyond what the waves need
+FINER_BAND, FINER_NODES = 1.07, 2  # by which a rule that checks another exceeds it: enough to move every node
+TRAINING_STEPS = 20  # unless the user says how many; each costs about two solves
 LEARNING_RATE = 0.1  # in radians per half-width
-FLOPS = 2.5e10  # in matrix products, for each unit of work
-ENTRIES = 2.5e7  # of the units' table, for each unit of work
-CORNER_ENTRIES = 4  # a multiplier costs as much as this many plain waves
-SCAN_WORK = 0.2
 
 
 @dataclass
 class SineSpace:
-    """One layer, and the rule that integrates it. With `steps`, its frequencies train before it is judged."""
+    """A `level`'s layer, cut to `width` units, and a rule with `extra` nodes. With `steps`, the frequencies train."""
 
-    problem: ScaledProblem
-    goal: Goal
-    method: Any
     layout: Layout
-    tiling: Tiling
+    settings: Settings
     level: int
     width: int
-    extra: int = EXTRA_NODES
+    extra: int
     steps: int = 0
     earlier: list[Estimate] = field(default_factory=list)  # of the spaces that this one refines
 
     def __post_init__(self) -> None:
-        self.net, self.band = self.layout.layer(self.level, self.width)
-        self.rule = self.tiling.rule(self.band, self.extra)
+        self.layer, self.band = self.layout.layer(self.level, self.width)
+        self.rule = self.layout.tiling.rule(self.band, self.extra)
 
     @classmethod
-    def first(cls, problem: ScaledProblem, goal: Goal, method: Any, start: WindowModes | None) -> "SineSpace":
+    def first(cls, problem: ScaledProblem, settings: Settings, start: WindowModes | None) -> "SineSpace":
         """The coarsest space, or that of `start` if it is a plain sine layer."""
-        layout = Layout(problem, goal.count, method.corners)
+        layout = Layout(problem, settings.count, settings.corners)
         if not isinstance(start, SineLayer | SineModes) or start.config.get("stretches"):
-            return cls(problem, goal, method, layout, _tiling(layout), 0, method.width)._within(FIRST_SHARE * WORK)
+            return cls(layout, settings, 0, settings.width, EXTRA_NODES)._within(FIRST_SHARE)
         level = start.config["level"]
-        space = cls(problem, goal, method, layout, _tiling(layout), level, method.width, EXTRA_NODES + level)
-        space = space._within(WORK)
-        same_modes = isinstance(start, SineLayer) and start.config["count"] == goal.count
-        if same_modes and torch.equal(start.phases, space.net.phases):
-            space.net.frequencies = start.frequencies
+        space = cls(layout, settings, level, settings.width, EXTRA_NODES + level)._within(1)
+        same_modes = isinstance(start, SineLayer) and start.config["count"] == settings.count
+        if same_modes and torch.equal(start.phases, space.layer.phases):
+            space.layer.frequencies = start.frequencies  # they may have been trained
         return space
 
     @property
     def size(self) -> int:
-        return len(self.net.phases)
+        return len(self.layer.phases)
 
     @property
     def work(self) -> float:
-        """Of one solve: the Gram matrices, the walls, the dense algebra, the units on both rules, and the scan."""
-        nodes, on_walls, dim = len(self.rule.x), len(self.rule.walls.x), self.layout.dim
-        varies = any(c.function for c in self.problem.coefficients)
-        per_node = (dim + 2 + varies) * (self.size + 4 * self.goal.count)
-        flops = self.size * (per_node * nodes + self.size * (4 * on_walls + 6 * self.size))
-        entries = (nodes + on_walls) * (self.size + CORNER_ENTRIES * len(self.net.family))
-        return flops / FLOPS + entries / ENTRIES + SCAN_WORK * varies
+        """Of one solve. At each node, each pair of units has a product for each derivative, for w and for ρ."""
+        nodes = len(self.rule.x) + len(self.rule.walls.x)
+        return nodes * self.size**2 * (self.layout.dim + 2) / PRODUCTS_PER_BUDGET
 
     def solve(self, budget: Budget) -> Estimate:
-        """Ctrl-C aborts a long solve, even the first. A short one ends, and gives a result to keep."""
+        """Ctrl-C aborts a long solve, even the first. A quick one ends, and gives a result to keep."""
         budget.left -= self.work * (1 + self.steps)
-        with budget.control.abortable(self.work > 1):
-            form = WeakForm(self.problem, self.rule)
-            self._train(form, budget)
-            return self._judge(self._ritz(form))
+        with budget.control.abortable(self.work > QUICK):
+            form = WeakForm(self.layout.problem, self.rule)
+            if self.steps:
+                self._train(form, budget.control)
+            solution = self._rayleigh_ritz(form)
+            finer = _finer_rule(self.layout, self.band, self.extra, times=1)
+            estimate, diagnostics = estimate_errors(self.layout, self.layer, self.band, finer, solution)
+        self.layer.config.update(penalty=solution.penalty, extra=self.extra)  # for `quotients`
+        estimate.doubts += unresolved_well(self.layout, diagnostics, self.size)
+        estimate.advice = advice(self.layout, self.settings, [*self.earlier, estimate], diagnostics, self.work < QUICK)
+        return estimate
 
-    def is_enough(self, estimate: Estimate) -> bool:
-        return estimate.meets(self.goal.k, self.goal.tol) and not estimate.doubts
+    def is_converged(self, estimate: Estimate) -> bool:
+        return estimate.meets(self.settings.k, self.settings.tol) and not estimate.doubts
 
     def refined(self, estimate: Estimate, budget: Budget) -> "SineSpace | None":
         """The next level, with a richer rule if that is what errs most. Failing that, this layer trained."""
         if self.steps or budget.control.interrupted:
             return None
-        earlier = [*self.earlier, estimate]
-        rule_errs = estimate.largest_part(self.goal.k) == "integration"
+        earlier, width = [*self.earlier, estimate], self.settings.width
+        rule_errs = estimate.largest_part(self.settings.k) == "integration"
         extra = self.extra + (2 if rule_errs else 1)
-        finer = replace(self, level=self.level + 1, width=self.method.width, extra=extra, earlier=earlier)
-        finer = finer._within(budget.left)
-        grows = finer.size >= min(LEAST_GROWTH * self.size, self.method.width) and finer.size > self.size
+        finer = replace(self, level=self.level + 1, width=width, extra=extra, earlier=earlier)._within(budget.left)
+        grows = finer.size >= min(LEAST_GROWTH * self.size, width) and finer.size > self.size
         if grows and finer.work <= budget.left:
             return finer
-        steps = self.method.steps
+        steps = self.settings.steps
         if steps is None:
-            affordable = int(budget.left / (2 * self.work))
-            steps = TRAINING_STEPS if affordable >= TRAINING_STEPS and not rule_errs else 0
+            is_affordable = 2 * TRAINING_STEPS * self.work <= budget.left
+            steps = TRAINING_STEPS if is_affordable and not rule_errs else 0
         if not steps:
             return None
-        trainee = replace(self, steps=steps, earlier=earlier)
-        trainee.net = copy.deepcopy(self.net)
-        return trainee
+        trained = replace(self, steps=steps, earlier=earlier)
+        trained.layer = copy.deepcopy(self.layer)
+        return trained
 
     def _within(self, work: float) -> "SineSpace":
         """This space, without as many of its finest units as it takes to cost at most `work`."""
-        space, least = self, 2 * self.goal.count
-        while space.work > work and space.size > least:
-            share = 0.95 * math.sqrt(max(work, 0) / space.work)
-            space = replace(space, width=max(int(share * space.size), least))
+        space, fewest = self, 2 * self.settings.count
+        while space.work > work and space.size > fewest:
+            share = SHRINKING * math.sqrt(max(work, 0) / space.work)
+            space = replace(space, width=max(int(share * space.size), fewest))
         return space
 
-    def _ritz(self, form: WeakForm) -> Solution:
-        return solve_layer(self.net, form, self.layout.own_energy / 4)
+    def _rayleigh_ritz(self, form: WeakForm) -> Solution:
+        return solve_layer(self.layer, form, shift=self.layout.mode_energy / 4)
 
-    def _train(self, form: WeakForm, budget: Budget) -> None:
-        """Descend the sum of the Ritz values. They are stationary in the last layer, so a step holds that fixed."""
-        if not self.steps:
-            return
-        net, k, half_widths = self.net, self.goal.k, torch.from_numpy(self.layout.half_widths)
-        phase_gains = (net.frequencies * half_widths).detach().requires_grad_()  # so that thin shapes train alike
-        optimizer = torch.optim.Adam([phase_gains], lr=LEARNING_RATE, eps=1e-30)
-        lowest, best = math.inf, net.frequencies.data
-        for _ in budget.control.steps(0, self.steps, "training"):
-            net.frequencies.data = phase_gains.detach() / half_widths
-            values, penalty = self._ritz(form)
-            budget.control.report(lambda: self.problem.unit * values)  # noqa: B023
-            if values[:k].sum() < lowest:
-                lowest, best = values[:k].sum(), net.frequencies.data
-            net.zero_grad()
-            form.wall_matrix(*form.traces(net.combined), penalty).diagonal()[:k].sum().backward()
-            for rows in blocks(len(form.rule.x), self.size):
-                u, gradient = net.combined(form.rule.x[rows], form.forms.root, order=1)
-                K, M = form.inner_matrices(u, gradient, rows)
-                (K.diagonal() - torch.from_numpy(values - form.floor) * M.diagonal())[:k].sum().backward()
-            assert net.frequencies.grad is not None
-            phase_gains.grad = net.frequencies.grad / half_widths
+    def _train(self, form: WeakForm, control: Control) -> None:
+        """Move the frequencies down the gradient of the sum of the Ritz values, and keep the best ones."""
+        layer, k = self.layer, self.settings.k
+        half_widths = torch.from_numpy(self.layout.half_widths)
+        scaled = (layer.frequencies * half_widths).detach().requires_grad_()  # so that thin shapes train alike
+        optimizer = torch.optim.Adam([scaled], lr=LEARNING_RATE, eps=1e-30)  # the gradients are as tiny as the error
+        lowest, best = math.inf, layer.frequencies.data
+        for _ in control.steps(0, self.steps, "training"):
+            layer.frequencies.data = scaled.detach() / half_widths
+            solution = self._rayleigh_ritz(form)
+            control.report(lambda: self.layout.problem.unit * solution.values)  # noqa: B023
+            if solution.values[:k].sum() < lowest:
+                lowest, best = solution.values[:k].sum(), layer.frequencies.data
+            # ∂θ = cᵀ(∂K − θ∂M)c. A Ritz value θ is stationary in its vector c, so that is held fixed.
+            theta = torch.from_numpy(solution.values - form.offset)
+            for K, M in form.pieces(layer.combined, self.size, solution.penalty):
+                (K.diagonal() - theta * M.diagonal())[:k].sum().backward()
+            assert layer.frequencies.grad is not None
+            scaled.grad = layer.frequencies.grad / half_widths
             optimizer.step()
-        net.zero_grad()
-        net.frequencies.data = best
-
-    def _judge(self, solution: Solution) -> Estimate:
-        """The values that are reported, and their errors, come from a finer rule."""
-        problem, net = self.problem, self.net
-        rule = _finer_rule(self.tiling, self.band, self.extra, times=1)
-        found = scan(problem, rule, solution.values[-1])
-        reach = float((self.band**2 * problem.matrix.diagonal()).min())
-        resolution = Resolution(reach, self.tiling.singular, rule.walls.x)
-        findings = examine(problem, net, rule, solution, found, resolution)
-        net.config.update(penalty=solution.penalty, extra=self.extra)
-        estimate = Estimate(net, findings.values, findings.parts, findings.residuals, len(rule.x))
-        estimate.doubts = unexplored_well(self.layout, found, findings, reach, self.size)
-        estimate.advice = advice(self.layout, self.method, [*self.earlier, estimate], findings, self.goal.k, self.work)
-        return estimate
+            layer.zero_grad()
+        layer.frequencies.data = best
 
 
 @torch.no_grad()
 def quotients(problem: ScaledProblem, modes: WindowModes) -> np.ndarray:
-    """The Rayleigh quotients (m,) of the modes, on a rule that the solve did not use."""
+    """The Rayleigh quotients (m,) of stored modes, on a rule that the solve did not use."""
     assert isinstance(modes, SineLayer | SineModes)
     config = modes.config
     if isinstance(modes, SineLayer):
         layout = Layout(problem, config["count"], corner_terms=bool(config["corners"]))
-        band, extra, penalty = layout.layer(config["level"], config["units"])[1], config["extra"], config["penalty"]
-    else:  # an old file's modes vanish on the Dirichlet walls, and its levels lie between ours
+        _, band = layout.layer(config["level"], config["units"])
+        extra, penalty = config["extra"], config["penalty"]
+    else:  # the modes of format 1 vanish on the Dirichlet walls, and their levels lie between ours
         layout = Layout(problem, config["count"], corner_terms=True)
-        band, extra, penalty = layout.band(config["level"] + 1), EXTRA_NODES + config["level"], 0
-    form = WeakForm(problem, _finer_rule(_tiling(layout), band, extra, times=2))
-    K = form.wall_matrix(*form.traces(modes.combined), penalty)
-    M = torch.zeros_like(K)
-    for rows in blocks(len(form.rule.x), config["units"]):
-        u, gradient = modes.combined(form.rule.x[rows], form.forms.root, order=1)
-        stiffness, mass = form.inner_matrices(u, gradient, rows)
-        K, M = K + stiffness, M + mass
-    return (K.diagonal() / M.diagonal()).numpy() + form.floor
+        band = layout.band(config["level"] + 1)
+        extra, penalty = EXTRA_NODES + config["level"], 0
+    form = WeakForm(problem, _finer_rule(layout, band, extra, times=2))
+    pieces = form.pieces(modes.combined, config["units"], penalty)
+    energies, masses = np.sum([[K.diagonal().numpy(), M.diagonal().numpy()] for K, M in pieces], 0)
+    return energies / masses + form.offset
 
 
-def _tiling(layout: Layout) -> Tiling:
-    return Tiling(layout.problem.domain, np.reshape([corner.at for corner in layout.corners], (-1, layout.dim)))
-
-
-def _finer_rule(tiling: Tiling, band: np.ndarray, extra: int, times: int) -> Rule:
+def _finer_rule(layout: Layout, band: np.ndarray, extra: int, times: int) -> Rule:
     """The rule that checks the solve's, or with `times` = 2, the one that checks that."""
-    return tiling.rule(FINER_BAND**times * band, extra + FINER_NODES * times)
+    return layout.tiling.rule(FINER_BAND**times * band, extra + FINER_NODES * times)

@@ -12,19 +12,23 @@ from ritzlib.problem import Polygon
 STRONGEST_SMOOTH = 6  # a corner whose first fractional power is higher than this is left to the waves
 CUT_CHOICES = np.array([0.5, 0.3, 0.7, 0.1, 0.9, 0.01, 0.99])  # as shares of the outer angle, the bisector first
 CORNERS_PER_SQUARE = 4  # a square with more is quartered; the long edges of a few corners need no inner points
+NEARBY = 1.5  # half-widths from its centre: a corner just outside a square counts too
 # Gauss's rule on an edge converges like (e + √(e² − 1))^(−2n), where e is the major axis, in edge lengths, of the
 # largest ellipse around it that holds no singularity. With this e, each further node gains a factor of five.
 LEAST_ELLIPSE = 1.35
-MOST_HALVINGS = 6  # for each triangle, on average
+MOST_HALVINGS = 6  # for each triangle, on average, so that a narrow slit does not take endlessly many
+WHOLE = 1e-7  # an exponent this near a whole number is one, from the rounding of the vertices
+RAY_ENDS = 1e-7, 4  # a ray starts just clear of its corner, and ends beyond [−1, 1]²
+SMALLEST_SQUARE = 1e-9  # a half-width; it ends the quartering where corners nearly coincide
 
 
 class Corner(NamedTuple):
-    """Where two edges meet at the inner `angle`. θ runs from `first`, on the edge that leaves the corner."""
+    """Where two edges meet at the inner `angle`. The polar angle θ about it has its branch cut outside the domain."""
 
     at: np.ndarray
-    cut: float  # the direction in which θ jumps
-    free: float  # how far the cut runs before it meets the domain again
-    first: float
+    cut: float  # the direction of the branch cut
+    cut_length: float  # how far that runs before it meets the domain again
+    first: float  # θ on the edge that leaves the corner
     angle: float
     first_dirichlet: bool
     mixed: bool  # whether just one of the edges is a Dirichlet wall
@@ -32,32 +36,32 @@ class Corner(NamedTuple):
     def exponents(self, limit: float) -> list[float]:
         """Near the corner a mode is a sum of r^ν sin νθ (cos from a Neumann edge). Whole powers are smooth."""
         nus = (np.arange(1, 2 * limit + 2) - self.mixed / 2) * math.pi / self.angle
-        return [nu for nu in nus if nu <= limit and abs(nu - round(nu)) > 1e-7]
+        return [nu for nu in nus if nu <= limit and abs(nu - round(nu)) > WHOLE]
 
     def phase(self, nu: float) -> float:
-        """That for which sin(νθ + phase) meets the conditions on both edges."""
+        """The phase for which sin(νθ + phase) meets the conditions on both edges."""
         return (0 if self.first_dirichlet else math.pi / 2) - nu * self.first
 
 
 def singular_corners(polygon: Polygon, dirichlet: np.ndarray) -> list[Corner]:
-    """Of a standard polygon, whose sides are Dirichlet walls where `dirichlet` says so."""
+    """The corners at which modes are singular. The polygon is scaled, so its diffusion is isotropic."""
     headings = np.arctan2(*(polygon.ends - polygon.starts).T[::-1])
     corners = []
     for edge, before in enumerate(polygon.previous):
         at = polygon.starts[edge]
         angle = (headings[before] + math.pi - headings[edge]) % (2 * math.pi)
         turns = CUT_CHOICES * (2 * math.pi - angle)
-        free = _free_lengths(polygon, at, headings[edge] - turns)
-        turn = turns[free.argmax()]
+        lengths = _ray_lengths(polygon, at, headings[edge] - turns)
+        turn = turns[lengths.argmax()]
         first, second = dirichlet[polygon.labels[[edge, before]]].tolist()
-        corners.append(Corner(at, headings[edge] - turn, free.max(), turn - math.pi, angle, first, first != second))
+        corners.append(Corner(at, headings[edge] - turn, lengths.max(), turn - math.pi, angle, first, first != second))
     return [corner for corner in corners if corner.exponents(STRONGEST_SMOOTH)]
 
 
-def _free_lengths(polygon: Polygon, at: np.ndarray, directions: np.ndarray) -> np.ndarray:
+def _ray_lengths(polygon: Polygon, at: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """How far rays from a corner run before they enter the polygon, which lies within [−1, 1]²."""
     rays = np.c_[np.cos(directions), np.sin(directions)]
-    lines = shapely.linestrings(np.stack([at + 1e-7 * rays, at + 4 * rays], 1))
+    lines = shapely.linestrings(np.stack([at + length * rays for length in RAY_ENDS], 1))
     crossings = shapely.intersection(lines, polygon.region)
     return np.where(shapely.is_empty(crossings), np.inf, shapely.distance(shapely.Point(at), crossings))
 
@@ -101,8 +105,8 @@ def _delaunay(polygon: Polygon) -> np.ndarray:
 
 def _inner_points(polygon: Polygon, center: np.ndarray, half: float) -> list[np.ndarray]:
     """The centres of a quadtree's squares, where they lie well inside the polygon."""
-    nearby = (abs(polygon.starts - center).max(1) <= 1.5 * half).sum()
-    if nearby > CORNERS_PER_SQUARE and half > 1e-9:
+    nearby = (abs(polygon.starts - center).max(1) <= NEARBY * half).sum()
+    if nearby > CORNERS_PER_SQUARE and half > SMALLEST_SQUARE:
         quarters = center + half / 2 * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
         return [point for quarter in quarters for point in _inner_points(polygon, quarter, half / 2)]
     point = shapely.Point(center)
