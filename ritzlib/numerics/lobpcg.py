@@ -3,19 +3,22 @@
 from collections.abc import Callable
 
 import numpy as np
+import torch
+
+from ritzlib.numerics.forms import rayleigh_ritz
 
 Operator = Callable[[np.ndarray], np.ndarray]  # from rows (m, n) to rows (m, n)
 DEPENDENT = 1e-9  # directions with less mass than this, relatively, are left out
+LEAST_MASS = 1e-280  # and so is a function with less: that is underflow, or rounding that may even be negative
 
 
 def ritz_pairs(K: np.ndarray, M: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The Ritz values (r,), ascending, and their coefficients as rows (r, m), of m nearly dependent functions."""
-    scale = np.where(M.diagonal() > 1e-280, M.diagonal(), np.inf) ** -0.5
-    masses, directions = np.linalg.eigh(M * scale * scale[:, None])
-    kept = masses > DEPENDENT * masses[-1]
-    orthonormal = scale[:, None] * directions[:, kept] / np.sqrt(masses[kept])
-    values, vectors = np.linalg.eigh(orthonormal.T @ (K + K.T) @ orthonormal / 2)
-    return values, (orthonormal @ vectors).T
+    kept = M.diagonal() > LEAST_MASS
+    values, vectors = rayleigh_ritz(*(torch.from_numpy(matrix[np.ix_(kept, kept)]) for matrix in (K, M)), DEPENDENT)
+    coefficients = np.zeros((len(values), len(M)))
+    coefficients[:, kept] = vectors.numpy().T
+    return values.numpy(), coefficients
 
 
 class Lobpcg:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+import torch
 
 from ritzlib.numerics.control import Control
 from ritzlib.result import Doubt
@@ -96,7 +97,7 @@ def _next_estimate(space: TrialSpace, budget: Budget, last: Estimate) -> Estimat
             return space.solve(budget)
     except KeyboardInterrupt:
         control.interruption = control.interruption or "training was interrupted"
-    except np.linalg.LinAlgError:
+    except (np.linalg.LinAlgError, torch.linalg.LinAlgError):
         message = "a finer solve broke down: the coefficients span too many orders of magnitude"
         last.doubts.append(Doubt("broke down", message))
     return None
