@@ -178,7 +178,7 @@ def test_a_tiny_hole_is_not_taken_for_the_centre(hole):
         return special.j0(z) - special.y0(z) * special.j0(z * hole) / special.y0(z * hole)
 
     result = rl.solve(line(hole, 1, diffusion=along(lambda t: t), density=along(lambda t: t)))
-    assert abs(result.eigenvalues[0] - optimize.brentq(mismatch, 2, 3, xtol=1e-15) ** 2) <= result.errors[0]
+    assert abs(result.eigenvalues[0] - optimize.brentq(mismatch, 2, 3, xtol=1e-15) ** 2) <= result.errors[0] < 1
     assert any("no effect" in note for note in result.notes) == (hole == 0)
 
 
@@ -248,7 +248,7 @@ def test_a_result_is_saved_confirmed_and_continued(tmp_path):
 @pytest.mark.parametrize(
     "name, build",
     [
-        ("kT", lambda: rl.Langevin(rl.Space(1), DOUBLE_WELL, 0)),
+        ("kT must be", lambda: rl.Langevin(rl.Space(1), DOUBLE_WELL, 0)),
         ("energy", lambda: rl.solve(rl.Langevin(rl.Box([0], [1]), along(lambda t: np.log(t - 0.5)), 1))),
         ("periodic", lambda: rl.Problem(rl.Box([0], [inf]), boundary="periodic")),
         ("infinite Box", lambda: rl.solve(HALF_STRIP, 1, rl.Penalized())),

@@ -31,6 +31,7 @@ def test_a_hard_problem_in_a_small_space_is_covered(name):
     problem, spectrum = HARD[name]
     result = rl.solve(problem, len(spectrum), rl.Subspace(width=30, steps=0))
     assert (abs(result.eigenvalues - spectrum) <= result.errors + 1e-13 * abs(result.eigenvalues)).all()
+    assert np.isfinite(result.errors).all()
 
 
 @pytest.mark.parametrize("tol", [1e-2, 1e-4])
@@ -44,7 +45,7 @@ def test_bars_cover_at_a_loose_tolerance_too(name, tol):
 def test_a_feature_between_the_nodes_is_flagged_and_a_slope_is_not():
     domain = cases.POLYGONS["L-shape"].problem.domain
     assert rl.solve(rl.Problem(domain, lambda x: 5 * x[:, 0])).converged
-    with pytest.warns(rl.ConvergenceWarning):
+    with pytest.warns(rl.ConvergenceWarning, match=r"near x = \(0\.4\d*, 0\.4"):
         rl.solve(rl.Problem(domain, lambda x: -1e4 * ((x - 0.43).norm(dim=1) < 0.006)), 1, rl.Subspace(width=400))
 
 
@@ -55,15 +56,15 @@ def test_a_feature_between_the_nodes_is_flagged_and_a_slope_is_not():
 )
 def test_states_that_are_not_bound_are_flagged(problem, k, bound):
     with pytest.warns(rl.ConvergenceWarning, match=f"binds only {bound}") as caught:
-        assert not rl.solve(problem, k).converged
-    assert len(caught) == 1
+        result = rl.solve(problem, k)
+    assert not result.converged and len(caught) == 1 and result.doubts[0].cause == "not bound"
 
 
 def test_a_well_that_falls_away_gives_its_own_levels():
     result = rl.solve(line(None, None, lambda t: t**2 - 0.05 * t**3), 3)
     assert result.eigenvalues == pytest.approx(exact.interval(lambda t: t**2 - 0.05 * t**3, -9, 11)[0][:3], abs=1e-7)
     assert result.converged and "falls away" in result.notes[0]
-    with pytest.warns(rl.ConvergenceWarning):
+    with pytest.warns(rl.ConvergenceWarning, match="binds only"):
         rl.solve(line(None, None, lambda t: t**2 - 0.3 * t**3), 3)
 
 
@@ -83,18 +84,6 @@ def test_the_continuum_is_no_cluster_with_the_last_bound_state():
 def test_a_cut_cluster_is_named():
     result = rl.solve(line(0, 2 * pi, boundary="periodic"), 4)
     assert result.clusters == [[0], [1, 2], [3]] and "cuts a cluster" in repr(result)
-
-
-def test_a_missed_tolerance_is_flagged_and_covered():
-    case = cases.POLYGONS["L-shape"]
-    with pytest.warns(rl.ConvergenceWarning, match="estimated error"):
-        result = rl.solve(case.problem, 10, rl.Subspace(width=80, steps=0))
-    assert (case.miss(result) <= result.errors).all()
-
-
-def test_a_singular_corner_without_its_functions_is_flagged():
-    with pytest.warns(rl.ConvergenceWarning, match="estimated error"):
-        rl.solve(cases.POLYGONS["L-shape"].problem, 10, rl.Subspace(width=200, steps=0, corners=False))
 
 
 @quiet
@@ -152,6 +141,7 @@ def test_a_hole_matches_a_quarter_of_the_domain():
     quarter = rl.Polygon([(1, 0), (3, 0), (3, 3), (0, 3), (0, 1), (1, 1)])
     whole = rl.solve(rl.Problem(ring), 1, rl.Subspace(tol=1e-6))
     part = rl.solve(rl.Problem(quarter, boundary={0: "neumann", 3: "neumann"}))
+    assert whole.converged and part.converged
     assert abs(whole.eigenvalues - part.eigenvalues) <= whole.errors + part.errors
     assert not whole.eigenfunctions([[0, 0]]).any()
 

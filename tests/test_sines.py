@@ -11,6 +11,7 @@ from scipy import optimize, special
 import ritzlib as rl
 from ritzlib.compendium import cases, exact
 from ritzlib.numerics.control import Control
+from ritzlib.subspace.gauss import choice
 from ritzlib.subspace.gauss.loop import Budget, Settings
 from ritzlib.subspace.gauss.sines.rules import tile
 from ritzlib.subspace.gauss.sines.space import SineSpace, quotients
@@ -36,12 +37,19 @@ def assert_solved(result, spectrum, tol=1e-8):
 
 def assert_flagged_and_covered(result, spectrum):
     assert not result.converged and (abs(result.eigenvalues - spectrum) <= result.errors).all()
+    assert (result.errors < abs(result.eigenvalues)).all()  # an infinite bar would cover anything
 
 
 def blamed_point(caught):
     """The point that the warning gives for a rough coefficient."""
     place = re.search(r"a narrow feature near x = \((.*?)\)", str(caught[0].message)).group(1)
     return np.array(place.split(","), dtype=float)
+
+
+@pytest.fixture
+def only_sines(monkeypatch):
+    """Skip the attempt with polynomials in a box around the potential's wells."""
+    monkeypatch.setattr(choice, "truncate", lambda problem, *_: TruncatedDomain.whole(problem))
 
 
 @pytest.mark.parametrize("sides", [32, 100])
@@ -121,7 +129,7 @@ def test_a_jump_in_the_diffusion_that_the_rule_integrates_exactly_is_covered(con
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_narrowest_feature_that_the_scan_promises_is_seen(seed):
+def test_the_narrowest_feature_that_the_scan_promises_is_seen(seed, only_sines):
     """A weak bump raises the lowest value by its integral times u², to first order."""
     center, radius, height = torch.from_numpy(np.random.default_rng(seed).uniform(0.3, 0.7, 2)), 1 / 400, 100.0
     problem = rl.Problem(SQUARE, lambda x: height * ((x - center).norm(dim=1) < radius))
@@ -148,9 +156,10 @@ def test_a_narrow_well_where_the_other_modes_vanish_is_not_passed_over():
     ],
 )
 def test_a_small_layer_is_covered_and_told_why(problem, settings, advice):
-    with pytest.warns(rl.ConvergenceWarning, match=advice):
+    with pytest.warns(rl.ConvergenceWarning, match=f"the estimated error is .*{advice}"):
         result = rl.solve(problem, 10, rl.Subspace(steps=0, **settings))
     assert_flagged_and_covered(result, L_SHAPE[1])
+    assert [doubt.cause for doubt in result.doubts] == ["too inexact"]
 
 
 def test_the_cells_tile_a_star_with_a_hole():
