@@ -15,7 +15,8 @@ LEAST_MASS = 1e-280  # and so is a function with less: that is underflow, or rou
 def ritz_pairs(K: np.ndarray, M: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The Ritz values (r,), ascending, and their coefficients as rows (r, m), of m nearly dependent functions."""
     kept = M.diagonal() > LEAST_MASS
-    values, vectors = rayleigh_ritz(*(torch.from_numpy(matrix[np.ix_(kept, kept)]) for matrix in (K, M)), DEPENDENT)
+    block = np.ix_(kept, kept)
+    values, vectors = rayleigh_ritz(torch.from_numpy(K[block]), torch.from_numpy(M[block]), DEPENDENT)
     coefficients = np.zeros((len(values), len(M)))
     coefficients[:, kept] = vectors.numpy().T
     return values.numpy(), coefficients

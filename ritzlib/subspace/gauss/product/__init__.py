@@ -20,6 +20,7 @@ Symbols:
     y        the coordinates, in which the first truncated domain is [−1, 1]ᵈ; x is the user's
     A        the scalar factor of the diffusion, and `matrix` is its constant d×d factor
     V, a     w/ρ and A/ρ
+    H        the operator −div(A∇) + w
     m        the number of modes: the k wanted ones, and a few spare ones
     level    the k-th Ritz value, or the threshold above which no mode is bound if that is lower
     spread   the highest Ritz value minus the lowest

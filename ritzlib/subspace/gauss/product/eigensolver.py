@@ -65,7 +65,7 @@ def _rayleigh_ritz(discrete: DiscreteProblem, functions: np.ndarray) -> tuple[np
 
 
 def _start_iteration(discrete: DiscreteProblem, count: int, start: np.ndarray | None, budget: Budget) -> Lobpcg:
-    """Choose the first functions and the preconditioner. Its shift lies about the spread below the lowest value."""
+    """Choose the first functions and the preconditioner. Its shift lies up to a spread below the lowest value."""
     separable = SeparableProblem(discrete, start)
     values, functions = _first_guess(discrete, count, separable, start)
     spread = max(values[-1] - values[0], np.partition(separable.excitations.ravel(), count)[count])
@@ -80,7 +80,8 @@ def _start_iteration(discrete: DiscreteProblem, count: int, start: np.ndarray | 
     def on_rows(operator: Operator) -> Operator:
         return lambda rows: operator(rows.reshape(-1, *discrete.shape)).reshape(len(rows), -1)
 
-    return Lobpcg(*map(on_rows, (discrete.K, discrete.M, preconditioner)), functions.reshape(len(functions), -1))
+    rows = functions.reshape(len(functions), -1)
+    return Lobpcg(on_rows(discrete.K), on_rows(discrete.M), on_rows(preconditioner), rows)
 
 
 def _first_guess(

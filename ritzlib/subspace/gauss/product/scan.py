@@ -123,7 +123,8 @@ class Scan:
         """To first order, δλ = ∫ (δw − λδρ)u² + δA|∇u|². For each axis's step and each cell: (d, cells₁, …, m)."""
         discrete, squares = self.discrete, modes.u**2
         integrands = ((w - modes.values * rho) * squares + A * modes.gradient_squared for w, A, rho in self.corrections)
-        return np.moveaxis([by_cell(np.sum, f * discrete.weights, discrete.axes) for f in integrands], 1, -1)
+        integrals = np.array([by_cell(np.sum, f * discrete.weights, discrete.axes) for f in integrands])
+        return np.moveaxis(integrals, 1, -1)
 
     def unresolved_shares(self) -> np.ndarray:
         """The `relative_corrections` in each cell (d, cells₁, …), as shares of the whole volume.

@@ -110,7 +110,7 @@ class ProductSpace:
         return along_each(onto, self.earlier.functions)
 
     def _iteration_tolerance(self, values: np.ndarray) -> np.ndarray:
-        """What the iteration may leave of each of its values: no less than the error that this round can hope for."""
+        """What the iteration may leave of each of its values: about the least error that this round can hope for."""
         k = self.settings.k
         wanted = np.full(k, BEST_REDUCTION * (values[self.settings.count - 1] - values[0]))
         if self.earlier is not None:

@@ -13,10 +13,10 @@ from ritzlib.subspace.locate.scaling import ScaledProblem
 
 GRADING = 1 / 6  # toward a singular point; about the best ratio for high degrees (Gui and Babuška, 1986)
 SHARP = 1e6  # a point that stays rough down to this many coordinate roundings is a jump, a kink or a pole
-SLIVER = 50  # times that width: a cell must be at least so wide
+SLIVER = 50  # times that width: no break is put nearer to another, since so thin a cell would be mostly rounding
 ALIGNED = 0.02  # of a cell's width: a feature that moves more from one line to the next crosses the cell at a slant
-STANDS_OUT = 100  # a feature's roughness, over that of most of the cell
-MOST = 0.75  # of the cell, for that
+STANDS_OUT = 100  # a feature's roughness, over the cell's typical one
+TYPICAL = 0.75  # the quantile that is taken as typical, so that a smooth bump on a flat half is no feature
 CENTRAL = 0.05  # of equal features we take a central one, by the weight CENTRAL + s(1 − s) for s in [0, 1]
 FIRST_POINTS, ZOOM_POINTS = 2048, 64  # on a line; each zoom keeps the five points of one difference
 FINEST = 4  # coordinate roundings, at which the zoom ends
@@ -73,7 +73,7 @@ def _roughest(problem: ScaledProblem, probe: np.ndarray, axis: int, ends: np.nda
     lower, upper = ends
     count = FIRST_POINTS
     roughness, rounding = _roughness(problem, probe, axis, lower, upper, count)
-    excess = roughness / (STANDS_OUT * np.quantile(roughness, MOST, 1, keepdims=True) + rounding)
+    excess = roughness / (STANDS_OUT * np.quantile(roughness, TYPICAL, 1, keepdims=True) + rounding)
     if not excess.max() > 1:
         return Feature(np.nan, np.inf)
     which = excess.max(1).argmax()
