@@ -10,6 +10,7 @@ from ritzlib.numerics import checks
 from ritzlib.numerics.control import Control
 from ritzlib.numerics.tensors import threads
 from ritzlib.problem import Problem
+from ritzlib.problem.domain import MAX_GAUSS_DIM
 from ritzlib.result import Modes, Result
 from ritzlib.result.origin import problem_differences
 from ritzlib.subspace.convergence import make_result
@@ -108,6 +109,10 @@ class Subspace:
         for name in ("adaptive", "own_exponents", "normal_modes", "corners"):
             checks.choice(name, getattr(self, name), (True, False))
 
+    def sized_for(self, dim: int, k: int) -> "Subspace":
+        """These settings, with the open sizes of a solve on Gauss rules filled in."""
+        return replace(self, width=self.width or WIDTH) if dim <= MAX_GAUSS_DIM else self
+
     def solve(self, problem: Problem, k: int, control: Control, start: Result | None = None) -> Result:
         """Find the modes and their error bars. Call `ritzlib.solve`, which makes the `control` and keeps a record."""
         dim = checks.integer("dim, for Subspace,", problem.domain.dim, 1, MAX_DIM)
@@ -134,7 +139,7 @@ class Subspace:
         settings = self._gauss_settings(problem, k)
         with threads(1):  # a second thread costs more than it gives on matrices this small
             scaled, estimate = solve_by_gauss_rules(problem, settings, earlier, control)
-        return estimate, scaled.units, replace(self, width=settings.width)
+        return estimate, scaled.units, self.sized_for(problem.domain.dim, k)
 
     def _by_sampling(self, problem: Problem, k: int, earlier: Any, goes_on: bool, control: Control) -> Solved:
         with threads(min(torch.get_num_threads(), MOST_THREADS)):
