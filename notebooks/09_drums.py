@@ -36,14 +36,14 @@ study = Study("09_drums", globals())
 # ## Boxes: piecewise polynomials
 #
 # On a box, each axis is cut into cells and carries continuous piecewise polynomials, of degree 12 in one dimension and 8
-# in more. The basis is their products. On all of space the box is a *window* around the wells, and it grows while a mode
-# reaches its rim. The error bar is a sum of named parts:
+# in more. The basis is their products. On all of space the box is a *truncated domain* around the wells, and it grows while a mode
+# reaches its ends. The error bar is a sum of named parts:
 #
 # | Part | Is | Comes from | Is lowered by |
 # |:--|:--|:--|:--|
 # | approximation | what a richer basis would gain | the residual $r = Hu - \theta\rho u$: a cell of width $h$ and degree $p$ gains about $(h/2p)^2 \int r^2/A$ | splitting cells |
 # | integration | what the Gauss rule misses of the coefficients | a much denser scan of them | splitting cells |
-# | window | what cutting off space changes | the modes' energy at the rim | growing the window |
+# | window | what cutting off space changes | the modes' energy at the ends | a larger truncated domain |
 # | iteration, arithmetic | what the matrix solver and rounding leave | their own sizes | |
 #
 # A cell is split in the middle, or at a jump or a pole if the scan has found one. It is also split where the potential
@@ -92,10 +92,10 @@ study.figure(
 #
 # | Domain | 1-D | 2-D | 3-D |
 # |:--|:--|:--|:--|
-# | a box, or the window: the share of its side | 1/75,000 | 1/300 | 1/40 |
+# | a box, or the truncated domain: the share of its side | 1/75,000 | 1/300 | 1/40 |
 # | a polygon or a ball: the share of its length | | 1/200 | 1/30 |
 #
-# On the wall of a box it also meets a coat of 1/400,000 of the side. The window itself comes from the
+# On the wall of a box it also meets a layer of 1/400,000 of the side. The truncated domain itself comes from the
 # [search for wells](10_your_own_problem.ipynb#How-far-the-search-for-wells-looks).
 #
 # ## Polygons and balls: sines

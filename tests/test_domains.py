@@ -155,7 +155,7 @@ def test_the_divergence_theorem_holds_through_the_feet(domain):
     x, weights = domain.chart(t)
     flux = 0
     for side in range(len(domain.sides)):
-        feet = domain.onto_walls(x, torch.full((len(x),), side))
+        feet = domain.project_onto_walls(x, torch.full((len(x),), side))
         assert_allclose(feet.points, x + feet.depths[:, None] * feet.normals, atol=1e-12)
         assert_allclose(domain.wall_functions(feet.points)[:, side], 0, atol=1e-12)
         density = 2 * (1 - feet.depths / feet.lengths) / feet.lengths
@@ -165,11 +165,11 @@ def test_the_divergence_theorem_holds_through_the_feet(domain):
 
 
 def test_feet_on_a_half_line_and_from_a_balls_centre():
-    feet = DOMAINS["half-lines"].onto_walls(torch.tensor([[3.0, -2, 7, 2]] * 2).double(), torch.tensor([0, 3]))
+    feet = DOMAINS["half-lines"].project_onto_walls(torch.tensor([[3.0, -2, 7, 2]] * 2).double(), torch.tensor([0, 3]))
     assert feet.points.tolist() == [[0, -2, 7, 2], [3, 2, 7, 2]]
     assert feet.normals.tolist() == [[-1, 0, 0, 0], [0, 1, 0, 0]]
     assert (feet.depths.tolist(), feet.lengths.tolist()) == ([3, 4], [INF, INF])
-    feet = rl.Ball(4).onto_walls(torch.zeros(1, 4).double(), torch.tensor([0]))
+    feet = rl.Ball(4).project_onto_walls(torch.zeros(1, 4).double(), torch.tensor([0]))
     assert feet.points.tolist() == [[0.5] * 4] and feet.log_jacobians.isfinite().all()
 
 

@@ -29,7 +29,7 @@ class Charted(Protocol):
 
     def wall_chart(self, t: Tensor, inverse_densities: Tensor, pick: Tensor) -> Walls: ...
 
-    def even_out(self, t: Tensor) -> Tensor: ...
+    def to_uniform(self, t: Tensor) -> Tensor: ...
 
 
 @lru_cache(maxsize=32)
@@ -87,7 +87,7 @@ class Sampler:
             t[:n, 0] *= 1 - core_share
             t[n:, 0] = 1 - core_share * t[n:, 0]
             weights[n:].fill_(core_share / core)
-        x, _ = self.domain.chart(self.domain.even_out(t))
+        x, _ = self.domain.chart(self.domain.to_uniform(t))
         return x, weights
 
     def walls(self, n: int) -> Walls:

@@ -40,7 +40,7 @@ def choose_penalties(problem: Problem, settings: Settings, sampler: Sampler) -> 
     dim, (x, weights) = problem.domain.dim, sampler.interior(4096)
     mean_density = float(weights @ problem.density(x) / weights.sum())
     diffusion = float(problem.diffusion(x).mean() * problem.matrix.diagonal().max())
-    area_over_volume = float(problem.domain.wall_shares().sum())
+    area_over_volume = float(problem.domain.areas_over_volume().sum())
     soft_wall = diffusion * area_over_volume / dim
 
     # On a cube or ball, ε₁ = c · soft_wall leaves a relative bias of about 2/c. In high dimension, or without the

@@ -2,7 +2,7 @@
 
 from ritzlib.problem.ball import Ball
 from ritzlib.problem.box import Box
-from ritzlib.problem.domain import Domain, Feet
+from ritzlib.problem.domain import Domain, WallProjection
 from ritzlib.problem.langevin import Langevin
 from ritzlib.problem.particles import Particles
 from ritzlib.problem.polygon import Polygon
@@ -11,4 +11,16 @@ from ritzlib.problem.region import Region
 from ritzlib.problem.space import Space
 from ritzlib.problem.walls import Robin
 
-__all__ = ["Ball", "Box", "Domain", "Feet", "Langevin", "Particles", "Polygon", "Problem", "Region", "Robin", "Space"]
+__all__ = [
+    "Ball",
+    "Box",
+    "Domain",
+    "WallProjection",
+    "Langevin",
+    "Particles",
+    "Polygon",
+    "Problem",
+    "Region",
+    "Robin",
+    "Space",
+]

@@ -11,7 +11,7 @@ from torch import Tensor
 from ritzlib.numerics import checks
 from ritzlib.numerics.sampling import Walls
 from ritzlib.numerics.tensors import like
-from ritzlib.problem.domain import INSET, MAX_DIM, SLACK, TINY, Domain, Feet
+from ritzlib.problem.domain import INSET, MAX_DIM, SLACK, TINY, Domain, WallProjection
 
 
 class Ball(Domain):
@@ -77,7 +77,7 @@ class Ball(Domain):
         normals = directions * (1 - 2 * sides[:, None])  # the inner wall's point to the centre
         return Walls(x, weights, normals, sides)
 
-    def even_out(self, t: Tensor) -> Tensor:
+    def to_uniform(self, t: Tensor) -> Tensor:
         r = (1 - self.filled * t[:, :1]) ** (1 / self.dim)
         return torch.cat([(r - self.hole) / (1 - self.hole), t[:, 1:]], 1)
 
@@ -88,7 +88,7 @@ class Ball(Domain):
     def standard(self, diffusion: np.ndarray) -> tuple[Domain, np.ndarray, np.ndarray]:
         return Ball(self.dim, inner_radius=self.hole), self.center, np.diag(self.half_widths)
 
-    def wall_shares(self) -> np.ndarray:
+    def areas_over_volume(self) -> np.ndarray:
         radii = np.array([1, self.hole])[: len(self.sides)]
         return self._area_over_volume(radii)
 
@@ -113,13 +113,13 @@ class Ball(Domain):
         gradients = 2 * self.to_unit(x)[:, None] / self.radius
         return gradients, x.new_full((len(x), 1), 2 * np.trace(A) / self.radius**2)
 
-    def onto_walls(self, x: Tensor, sides: Tensor) -> Feet:
+    def project_onto_walls(self, x: Tensor, sides: Tensor) -> WallProjection:
         offsets = x - like(self.center, x)
         r = offsets.norm(dim=1)
         directions = torch.where(r[:, None] > 0, offsets / r[:, None], self.dim**-0.5)
         radii = like([self.radius, self.inner_radius], x)[sides]
         outward = 1 - 2 * sides
-        return Feet(
+        return WallProjection(
             points=like(self.center, x) + radii[:, None] * directions,
             normals=outward[:, None] * directions,
             depths=outward * (radii - r),

@@ -11,7 +11,7 @@ from torch import Tensor
 from ritzlib.numerics import checks
 from ritzlib.numerics.sampling import Walls
 from ritzlib.numerics.tensors import like
-from ritzlib.problem.domain import MAX_DIM, SLACK, TINY, Domain, Feet
+from ritzlib.problem.domain import MAX_DIM, SLACK, TINY, Domain, WallProjection
 
 
 class Box(Domain):
@@ -92,7 +92,7 @@ class Box(Domain):
     def standard(self, diffusion: np.ndarray) -> tuple[Domain, np.ndarray, np.ndarray]:
         return Box([-1] * self.dim, [1] * self.dim), self.center, np.diag(self.half_widths)
 
-    def wall_shares(self) -> np.ndarray:
+    def areas_over_volume(self) -> np.ndarray:
         return np.repeat(0.5 / self.half_widths, 2)
 
     def wall_functions(self, x: Tensor) -> Tensor:
@@ -114,14 +114,14 @@ class Box(Domain):
         across_axes = (gradient @ like(A - np.diag(diagonal), x) * gradient).sum(1)
         return gradient, along_axes + across_axes
 
-    def onto_walls(self, x: Tensor, sides: Tensor) -> Feet:
+    def project_onto_walls(self, x: Tensor, sides: Tensor) -> WallProjection:
         axis = sides // 2
         pinned = axis[:, None] == torch.arange(self.dim, device=x.device)
         points = torch.where(pinned, like(self._ends.ravel(), x)[sides, None], x)
         normals = pinned * like([-1, 1], x)[sides % 2, None]
         depths = ((points - x) * normals).sum(1)
         lengths = 2 * like(self.half_widths, x)[axis]
-        return Feet(points, normals, depths, lengths, torch.zeros_like(depths))
+        return WallProjection(points, normals, depths, lengths, torch.zeros_like(depths))
 
     def wall_points(self, x: Tensor, chosen: np.ndarray, rng: np.random.Generator) -> Tensor:
         return super().wall_points(x, chosen & self._finite.ravel(), rng)

@@ -17,8 +17,8 @@ MAX_GAUSS_DIM = 3  # above, a product of Gauss rules has too many points
 TINY = 1e-60  # stands for zero in a denominator; its fourth power is still a float64
 
 
-class Feet(NamedTuple):
-    """Where inner points meet a side, each along its axis or radius."""
+class WallProjection(NamedTuple):
+    """Inner points projected onto a side, each along its axis or radius, to estimate a boundary integral."""
 
     points: Tensor  # (n, d), on the side
     normals: Tensor  # (n, d), outward
@@ -92,7 +92,7 @@ class Domain:
         """Wall points for t, which has these `inverse_densities` on each axis. `pick` (n,) in [0, 1) picks the side."""
         raise NotImplementedError
 
-    def even_out(self, t: Tensor) -> Tensor:
+    def to_uniform(self, t: Tensor) -> Tensor:
         """Warp uniform t so that the chart's points are uniform in the domain."""
         return t
 
@@ -104,7 +104,7 @@ class Domain:
         """A copy that spans [−1, 1], and the point c and matrix F that map it here: x = c + yF."""
         raise NotImplementedError
 
-    def wall_shares(self) -> np.ndarray:
+    def areas_over_volume(self) -> np.ndarray:
         """Each side's area over the volume."""
         raise NotImplementedError
 
@@ -134,8 +134,8 @@ class Domain:
         """The gradients (n, R, d) and Δ (n, R) of the `invariants`."""
         return x.new_zeros(len(x), 0, self.dim), x.new_zeros(len(x), 0)
 
-    def onto_walls(self, x: Tensor, sides: Tensor) -> Feet:
-        """The feet of inner points (n, d) on finite sides, which are given as indices (n,) into `self.sides`."""
+    def project_onto_walls(self, x: Tensor, sides: Tensor) -> WallProjection:
+        """Project each inner point (n, d) onto a finite side. These are given as indices (n,) into `self.sides`."""
         raise NotImplementedError
 
     def wall_points(self, x: Tensor, chosen: np.ndarray, rng: np.random.Generator) -> Tensor:
@@ -143,7 +143,7 @@ class Domain:
         if not chosen.any():
             return x[:0]
         sides = torch.from_numpy(rng.choice(np.flatnonzero(chosen), len(x)))
-        return self.onto_walls(x, sides).points.lerp(x, INSET)
+        return self.project_onto_walls(x, sides).points.lerp(x, INSET)
 
     def starts(self, n: int, rng: np.random.Generator) -> np.ndarray:
         """Random points (n, d) inside, to start descents from. An axis without two ends has the centre's coordinate."""

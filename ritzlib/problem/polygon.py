@@ -103,7 +103,7 @@ class Polygon(Domain):
         outer, *holes = ((_closed(ring) - center) @ np.linalg.inv(frame) for ring in self.rings)
         return Polygon(outer, holes), center, frame
 
-    def wall_shares(self) -> np.ndarray:
+    def areas_over_volume(self) -> np.ndarray:
         return np.bincount(self.labels, self.lengths, len(self.sides)).clip(1e-300) / self.region.area
 
 

@@ -209,7 +209,7 @@ class Region(Domain):
         outermost = inner[torch.stack([inner.argmin(0), inner.argmax(0)], 1).flatten()]  # toward each face in turn
         y = torch.cat([outermost, self.to_unit(x[: STARTS // 2])])
         faces = torch.arange(len(y)) % len(self.box.sides)
-        normals = self.box.onto_walls(y, faces).normals
+        normals = self.box.project_onto_walls(y, faces).normals
         lower = torch.where(normals == 0, SLACK - 1, (1 + SLACK) * normals)
         upper = torch.where(normals == 0, 1 - SLACK, lower)
         for points, depths in self._ascend(y.clamp(lower, upper), lower, upper):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ritzlib.numerics.forms import spectrum_scale
+from ritzlib.result import Doubt
 
 TRUNCATION = "window"  # the name under which results store the error from truncating the domain
 DEGENERATE = 1e-9  # a gap below this share of the largest one is rounding
@@ -39,7 +40,7 @@ class Estimate:
     residuals: np.ndarray  # ‖Hu − λρu‖
     points: int = 0  # at which the integrals were taken
     history: dict[str, np.ndarray] = field(default_factory=dict)
-    doubts: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     advice: str = "raise steps or width, or go on with start=result"  # shown if the error is too large
 

@@ -18,7 +18,7 @@ from ritzlib.subspace.estimate import Estimate, Units
 from ritzlib.subspace.format_1 import DeepModes
 from ritzlib.subspace.gauss.choice import rayleigh_quotients, solve_by_gauss_rules
 from ritzlib.subspace.gauss.loop import WIDTH, Settings
-from ritzlib.subspace.modes import WindowModes
+from ritzlib.subspace.modes import TruncatedModes
 from ritzlib.subspace.sampled.confirm import DEVIATIONS, quotients, quotients_by_differences
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.run import Run
@@ -155,7 +155,7 @@ class Subspace:
         elif isinstance(modes, DeepModes):
             found, noise = quotients_by_differences(result, problem)
         else:
-            assert isinstance(modes, WindowModes)
+            assert isinstance(modes, TruncatedModes)
             found, slack = rayleigh_quotients(modes, problem, self._gauss_settings(problem, k))
             noise = slack / DEVIATIONS
         return bool((abs(found[:k] - result.eigenvalues) <= DEVIATIONS * noise[:k] + result.errors).all())
@@ -169,7 +169,7 @@ class Subspace:
 
 def _modes_to_continue(start: Result, problem: Problem) -> Modes:
     """A copy of the modes of `start`, if a solve of this problem can begin from them."""
-    if not isinstance(start, Result) or not isinstance(start.modes, WindowModes | MixtureModes):
+    if not isinstance(start, Result) or not isinstance(start.modes, TruncatedModes | MixtureModes):
         raise TypeError("start must be a result of Subspace")
     same_sides = [problem.dirichlet.tolist(), problem.periodic.tolist()] == start.record["walls"][1:]
     if not (same_sides and start.modes.domain.matches(problem.domain)):

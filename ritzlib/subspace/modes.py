@@ -12,7 +12,7 @@ from ritzlib.problem.domain import SLACK
 from ritzlib.result import Modes
 
 
-class WindowModes(Modes):
+class TruncatedModes(Modes):
     """Functions of y, where x = origin + y @ axes. They are zero beyond |y_i| = 1.
 
     The window's `shape` in y is [−1, 1]^d. If `hole` is a number, it is the unit ball with a hole of that radius.
@@ -28,7 +28,7 @@ class WindowModes(Modes):
         self.shape = Box([-1] * dim, [1] * dim) if config["hole"] is None else Ball(dim, inner_radius=config["hole"])
         self.register_buffer("amplitude", torch.ones((), dtype=torch.float64))
 
-    def in_window(self, y: Tensor) -> Tensor:
+    def at_scaled(self, y: Tensor) -> Tensor:
         """The functions (n, m) at points y (n, d) of the window, without the amplitude."""
         raise NotImplementedError
 
@@ -40,7 +40,7 @@ class WindowModes(Modes):
         y = (x - like(self.config["origin"], x)) @ like(np.linalg.inv(self.config["axes"]), x)
         inside = (y.abs() <= 1 + 2 * SLACK).all(1, keepdim=True)
         clamped = y.detach().clamp(-1, 1) + (y - y.detach())  # keeps the gradient where rounding crosses a wall
-        return self.amplitude * inside * self.in_window(clamped)
+        return self.amplitude * inside * self.at_scaled(clamped)
 
     def extent(self) -> tuple[np.ndarray, np.ndarray]:
         lower, upper = super().extent()

@@ -13,10 +13,10 @@ from ritzlib.numerics.tensors import layer, like
 from ritzlib.numerics.walkers import Walkers
 from ritzlib.problem import Domain
 from ritzlib.result.modes import STARTING_POINTS
-from ritzlib.subspace.modes import WindowModes
+from ritzlib.subspace.modes import TruncatedModes
 
 
-class DeepModes(WindowModes):
+class DeepModes(TruncatedModes):
     """J, J_j and f_j are linear in six functions of each coordinate and in two tanh layers; f_j also in products."""
 
     mixing: Tensor
@@ -37,7 +37,7 @@ class DeepModes(WindowModes):
         bins = BINS * max(1, len(self.wells))
         self.register_buffer("probabilities", torch.zeros(self.shape.chart_dim, bins, dtype=torch.float64))
 
-    def in_window(self, y: Tensor) -> Tensor:
+    def at_scaled(self, y: Tensor) -> Tensor:
         features = self._features(y)
         first, second, exponents, factors = (w.to(y) for w in (self.first, self.second, self.exponents, self.factors))
         h1 = torch.tanh(features[:, : len(first) - 1] @ first[:-1] + first[-1])

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ritzlib.numerics.tensors import like
 from ritzlib.problem import Domain
-from ritzlib.subspace.modes import WindowModes
+from ritzlib.subspace.modes import TruncatedModes
 
 ROWS_AT_ONCE = 128
 
@@ -43,7 +43,7 @@ def _stretched(y: Tensor, peaks: list[float], width: float, floor: float) -> Ten
 MULTIPLIERS: dict[str, Any] = {"gaussian": _gaussian, "radial": _radial, "corner": _corner}
 
 
-class SineModes(WindowModes):
+class SineModes(TruncatedModes):
     """Units cutoff(y) · multiplier(y) · sin(ω·t + b), where each t_i is y_i or a stretch of it."""
 
     family: Tensor  # each unit's multiplier
@@ -56,7 +56,7 @@ class SineModes(WindowModes):
         self.register_buffer("family", torch.zeros(config["units"], dtype=torch.long))
         self.register_buffer("mixing", torch.zeros(config["units"], config["count"], dtype=torch.float64))
 
-    def in_window(self, y: Tensor) -> Tensor:
+    def at_scaled(self, y: Tensor) -> Tensor:
         specs = [dict(spec) for spec in self.config["multipliers"]]
         multipliers = torch.cat([MULTIPLIERS[spec.pop("kind")](y, **spec) for spec in specs], 1)
         if self.dirichlet.any():
@@ -69,8 +69,8 @@ class SineModes(WindowModes):
 
     def combined(self, y: Tensor, root: Tensor, order: int) -> list[Tensor]:
         """The modes (n, m) and, for `order` 1, their derivatives (d, n, m) along the columns of `root`."""
-        derivatives = [torch.func.jvp(self.in_window, (y,), (along.repeat(len(y), 1),))[1] for along in root.T]
-        return [self.in_window(y), torch.stack(derivatives)][: order + 1]
+        derivatives = [torch.func.jvp(self.at_scaled, (y,), (along.repeat(len(y), 1),))[1] for along in root.T]
+        return [self.at_scaled(y), torch.stack(derivatives)][: order + 1]
 
     def _block(self, t: Tensor, multipliers: Tensor) -> Tensor:
         waves = torch.addmm(self.phases, t, self.frequencies.T).sin()

@@ -15,14 +15,14 @@ from ritzlib.subspace.gauss.product.space import ProductEstimate, ProductSpace
 from ritzlib.subspace.gauss.sines.space import SineSpace, quotients
 from ritzlib.subspace.locate.scaling import ScaledProblem, TruncatedDomain
 from ritzlib.subspace.locate.truncation import truncate
-from ritzlib.subspace.modes import WindowModes
+from ritzlib.subspace.modes import TruncatedModes
 
 CONTINUED_BUDGET = 4  # times the default, for a solve that has a `start`: it must get farther than that one did
 LARGEST_TAIL = 1e-4  # u² at an artificial end, over its peak, however loose the `tol`
 
 
 def solve_by_gauss_rules(
-    problem: Problem, settings: Settings, start: WindowModes | None, control: Control
+    problem: Problem, settings: Settings, start: TruncatedModes | None, control: Control
 ) -> tuple[ScaledProblem, Estimate]:
     """Solve a problem in up to three dimensions. Returns it as it was scaled, and the estimate in those units."""
     problem = _as_box_if_interval(problem)
@@ -39,7 +39,7 @@ def solve_by_gauss_rules(
     return scaled, refine_until_converged(SineSpace.first(scaled, settings, start), settings, budget, scaled.unit)
 
 
-def rayleigh_quotients(modes: WindowModes, problem: Problem, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+def rayleigh_quotients(modes: TruncatedModes, problem: Problem, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
     """The quotients of stored `modes` in the user's units, and their uncertainties. They check a result anew."""
     if not _as_box_if_interval(problem).domain.is_product:
         scaled = ScaledProblem(problem, TruncatedDomain.whole(problem))

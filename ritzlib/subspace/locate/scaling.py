@@ -65,7 +65,7 @@ class TruncatedDomain:
     @classmethod
     def whole(cls, problem: Problem) -> "TruncatedDomain":
         shape, origin, axes = problem.domain.standard(problem.matrix)
-        wall_scales = problem.domain.wall_shares() / shape.wall_shares()
+        wall_scales = problem.domain.areas_over_volume() / shape.areas_over_volume()
         return cls(shape, origin, axes, np.zeros(len(shape.sides), bool), wall_scales)
 
 

@@ -14,11 +14,12 @@ import numpy as np
 import shapely
 import torch
 
+from ritzlib.numerics.sums import lowest_sums
 from ritzlib.problem import Ball, Box, Domain, Polygon, Problem
 from ritzlib.subspace.locate.far_field import along_rays
 from ritzlib.subspace.locate.landscape import HUGE, Gaussians, Landscape
 from ritzlib.subspace.locate.scaling import Barrier, LocalMinima, TruncatedDomain
-from ritzlib.subspace.locate.wells import MOST_ROUNDS, Wells, find_wells, lowest_sums
+from ritzlib.subspace.locate.wells import MOST_ROUNDS, Wells, find_wells
 
 RADII = np.geomspace(1e-2, 1e6, 500)  # along a line, in widths of the well
 LONGEST = 50  # widths; above one dimension, a line that slowly leaves a valley would pass for a very wide well
@@ -98,7 +99,8 @@ def _ends(minima: LocalMinima, wells: Wells, k: int, decay: float) -> np.ndarray
     well, dim = wells.minima[:1], minima.landscape.domain.dim
     longest = LONGEST if dim > 1 else math.inf
     lines = [WkbLine(minima.landscape, well, axis, min(longest, wells.reach)) for axis in range(dim)]
-    excitation = lowest_sums(np.array([line.excitations(k) for line in lines]), k)[-1]
+    excitations, _ = lowest_sums([line.excitations(k) for line in lines], k)
+    excitation = excitations[-1]
     extents = np.transpose([line.extent(line.ground + excitation, decay) for line in lines])
     lower, upper = well.widths * extents.clip(-longest, longest)
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ritzlib.numerics.forms import spectrum_scale
 from ritzlib.numerics.tensors import like
-from ritzlib.subspace.estimate import Estimate
+from ritzlib.subspace.estimate import TRUNCATION, Estimate
 from ritzlib.subspace.sampled.basis import Partition, candidate_products, mean_matrices, wide_basis
 from ritzlib.subspace.sampled.cloud import BATCHES, Cloud, log_weights_of
 from ritzlib.subspace.sampled.operator import Applied, Batch
@@ -98,7 +98,7 @@ def estimate_error(cloud: Cloud, k: int, points: int, tol: float, final: bool, s
     parts = {
         "approximation": approximation,
         "integration": sampling,
-        "window": _window_error(cloud, next(batches), C),  # from changing w; the key is that of stored files
+        TRUNCATION: _error_from_changing_w(cloud, next(batches), C),
         "arithmetic": np.full(len(theta), rounding),
     }
     return Estimate(net, theta + operator.shift, parts, np.sqrt(squares), rounds * len(walkers.x))
@@ -219,7 +219,7 @@ def _residual_energies(cloud: Cloud) -> np.ndarray:
     return (of_residual - of_function).fmax(like(0, x)).cpu().numpy()  # an exact function has 0/0
 
 
-def _window_error(cloud: Cloud, batch: Batch, C: Tensor) -> np.ndarray:
+def _error_from_changing_w(cloud: Cloud, batch: Batch, C: Tensor) -> np.ndarray:
     """What `Operator.potential` adds to each Ritz value by raising w, to first order; times three, as a margin."""
     operator, x = cloud.operator, batch.x[: batch.inside]
     added = (operator.potential(x) - operator.problem.potential(x)) / operator.problem.density(x) / operator.unit

@@ -157,7 +157,7 @@ class Operator:
         count = len(self.natural_sides)
         choice = torch.randint(count, x.shape[:1], generator=self.generator, device=x.device)
         sides = like(self.natural_sides, x).long()[choice]
-        projection = self.domain.onto_walls(x, sides)
+        projection = self.domain.project_onto_walls(x, sides)
         depths = projection.depths
 
         is_on_side = (choice[:, None] == torch.arange(count, device=x.device)).double()

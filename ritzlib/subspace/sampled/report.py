@@ -132,9 +132,9 @@ def _free_particles(cloud: Cloud, k: int) -> list[Doubt]:
     if not len(operator.domain.particle_masks) or problem.density.function is not None:
         return []
     x = cloud.walkers.x
-    bodies = like(operator.domain.particle_masks, x)  # (particles, d), a mask of each one's coordinates
+    masks = like(operator.domain.particle_masks, x)  # (particles, d), a mask of each one's coordinates
     offsets = x - like(operator.center, x)
-    outermost = bodies[(offsets.square() @ bodies.T).argmax(1)]
+    outermost = masks[(offsets.square() @ masks.T).argmax(1)]
     attraction = problem.potential(x) - problem.potential.unchecked(x + FAR_AWAY * outermost * offsets)
     log_root_weights = -cloud.log_density(x) / 2
 
@@ -143,7 +143,7 @@ def _free_particles(cloud: Cloud, k: int) -> list[Doubt]:
 
     u = weighted_modes(x)
     energies = attraction.fmax(like(-HUGE, x)) / problem.density(x) @ u.square()
-    for axis in range(int(bodies[0].sum())):
+    for axis in range(int(masks[0].sum())):
         along = outermost * (outermost.cumsum(1) == axis + 1)
         step = STEP * along @ like(np.linalg.cholesky(operator.A).T, x)
         second_difference = weighted_modes(x + step) + weighted_modes(x - step) - 2 * u

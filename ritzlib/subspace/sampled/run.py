@@ -14,7 +14,7 @@ from ritzlib.numerics.walkers import tempering
 from ritzlib.problem import Problem
 from ritzlib.result import Doubt, Modes
 from ritzlib.result.origin import RunIdentity
-from ritzlib.subspace.estimate import Estimate, Units
+from ritzlib.subspace.estimate import TRUNCATION, Estimate, Units
 from ritzlib.subspace.locate.wells import Wells, find_wells, leads_to_new_well
 from ritzlib.subspace.sampled import checkpoint, start
 from ritzlib.subspace.sampled.bars import GROUPS, estimate_error
@@ -115,7 +115,7 @@ class Run:
                 estimate = self._train(cloud, index, saved)
             except FloatingPointError as cause:
                 unknown = np.full(len(cloud.net.mixing), np.nan)
-                estimate = Estimate(cloud.net, unknown, {"window": unknown}, unknown)
+                estimate = Estimate(cloud.net, unknown, {TRUNCATION: unknown}, unknown)
                 estimate.doubts.append(Doubt("broke down", f"training broke down: {cause}"))
             if self.control.interrupted or estimate.doubts or estimate.meets(self.k, self.target):
                 break

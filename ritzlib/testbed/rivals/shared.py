@@ -44,7 +44,7 @@ class Points:
             z = torch.randn(n, domain.dim, generator=self.generator, device=self.generator.device)
             widening = math.sqrt(1 + 4 / domain.dim)  # for excited modes; over half of the points stay effective
             return widening * self.deviation * z, ((z.square().sum(1) - domain.dim) / 2).exp() / n
-        x = domain.chart(domain.even_out(self._uniform(n)))[0] if domain.has_wall_chart else self._by_rejection(n)
+        x = domain.chart(domain.to_uniform(self._uniform(n)))[0] if domain.has_wall_chart else self._by_rejection(n)
         return x, torch.full_like(x[:, 0], 1 / n)
 
     def _by_rejection(self, n: int) -> Tensor:

@@ -12,13 +12,13 @@ from ritzlib.numerics.tensors import like
 from ritzlib.problem import Domain
 from ritzlib.result.cells import Cells, affine, grid_cells
 from ritzlib.subspace.gauss.product.axis import lobatto
-from ritzlib.subspace.modes import WindowModes
+from ritzlib.subspace.modes import TruncatedModes
 
 NUMBERS_AT_ONCE = 2**20
 MOST_DEGREE = 32  # that a file may claim; a point costs (degree + 1)^d numbers
 
 
-class ProductModes(WindowModes):
+class ProductModes(TruncatedModes):
     """`count` functions of one `degree`. `breaks` lists each axis's cell ends in y.
 
     `values` (n₁, …, n_d, count) holds them at the Lobatto points of all the cells.
@@ -34,7 +34,7 @@ class ProductModes(WindowModes):
         shape = [config["degree"] * (len(breaks) - 1) + 1 for breaks in config["breaks"]]
         self.register_buffer("values", torch.zeros(*shape, config["count"], dtype=torch.float64))
 
-    def in_window(self, y: Tensor) -> Tensor:
+    def at_scaled(self, y: Tensor) -> Tensor:
         numbers = (self.config["degree"] + 1) ** y.shape[1] * self.config["count"]
         return torch.cat([self._block(rows) for rows in y.split(max(1, NUMBERS_AT_ONCE // numbers))])
 

@@ -72,4 +72,4 @@ def _convergence_order(estimates: list[Estimate], k: int) -> float:
 def _thinness(domain: Domain) -> float:
     """(wall area × the radius of a ball of equal volume / (d × volume))², which is 1 for a ball."""
     radius = (math.exp(domain.log_volume) * math.gamma(domain.dim / 2 + 1)) ** (1 / domain.dim) / math.sqrt(math.pi)
-    return float(domain.wall_shares().sum() * radius / domain.dim) ** 2
+    return float(domain.areas_over_volume().sum() * radius / domain.dim) ** 2

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ritzlib.numerics.tensors import like
 from ritzlib.problem import Domain
-from ritzlib.subspace.modes import WindowModes
+from ritzlib.subspace.modes import TruncatedModes
 
 ENTRIES_AT_ONCE = 2**16  # points × units: the temporaries of one block then stay in the processor's cache
 FEWEST_ROWS = 128  # in a block; with fewer, matrix products are slow
@@ -66,7 +66,7 @@ def corner_terms(y: Tensor, terms: Tensor, order: int) -> Derivatives:
     return parts
 
 
-class SineLayer(WindowModes):
+class SineLayer(TruncatedModes):
     """`count` modes from `units` units, of which the first `plain` have no multiplier.
 
     The multipliers are the `corners`, as rows of `corner_terms`, or else the `radial` rows of `radial_terms`.
@@ -107,7 +107,7 @@ class SineLayer(WindowModes):
             by_block.append([part @ self.mixing for part in self.units(y[rows], root, order)])
         return [torch.cat(parts, -2) for parts in zip(*by_block)]
 
-    def in_window(self, y: Tensor) -> Tensor:
+    def at_scaled(self, y: Tensor) -> Tensor:
         return self.combined(y, like(np.eye(y.shape[1]), y), order=0)[0]
 
     def _waves(self, y: Tensor, root: Tensor, order: int) -> Derivatives:

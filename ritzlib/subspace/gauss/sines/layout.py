@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ritzlib.numerics.sums import lowest_sums
 from ritzlib.subspace.gauss.quadrature import grid
 from ritzlib.subspace.gauss.sines.layer import SineLayer
 from ritzlib.subspace.gauss.sines.rules import tile
 from ritzlib.subspace.locate.scaling import ScaledProblem
-from ritzlib.subspace.locate.wells import lowest_sums
 
 # These set the sizes of the layers. They were chosen for speed; the error bars do not rest on them.
 GROWTH = {2: 1.25, 3: 1.15}  # of the band from one level to the next, by dimension: about 1.5 times the units
@@ -91,7 +91,8 @@ class Layout:
         stiffness = self.problem.matrix.diagonal()
         shrinking = (math.exp(self.problem.domain.log_volume) / (2 * self.half_widths).prod()) ** (1 / self.dim)
         lowest = stiffness * (math.pi / (2 * self.half_widths * shrinking)) ** 2
-        excitation = lowest_sums(np.outer(lowest, np.arange(1, self.count + 1) ** 2 - 1), self.count)[-1]
+        excitations, _ = lowest_sums(np.outer(lowest, np.arange(1, self.count + 1) ** 2 - 1), self.count)
+        excitation = excitations[-1]
         return np.sqrt((excitation + lowest) / stiffness), excitation + lowest.sum()
 
     def _waves(self, band: np.ndarray, padding: float) -> Waves:

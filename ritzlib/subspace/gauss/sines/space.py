@@ -18,7 +18,7 @@ from ritzlib.subspace.gauss.sines.layout import Layout
 from ritzlib.subspace.gauss.sines.ritz import Solution, WeakForm, solve_layer
 from ritzlib.subspace.gauss.sines.rules import Rule
 from ritzlib.subspace.locate.scaling import ScaledProblem
-from ritzlib.subspace.modes import WindowModes
+from ritzlib.subspace.modes import TruncatedModes
 
 PRODUCTS_PER_BUDGET = 5e11  # work is counted in the multiplications that make the matrices
 QUICK = 1 / 30  # of the default budget: about a second
@@ -48,7 +48,7 @@ class SineSpace:
         self.rule = self.layout.tiling.rule(self.band, self.extra)
 
     @classmethod
-    def first(cls, problem: ScaledProblem, settings: Settings, start: WindowModes | None) -> "SineSpace":
+    def first(cls, problem: ScaledProblem, settings: Settings, start: TruncatedModes | None) -> "SineSpace":
         """The coarsest space, or that of `start` if it is a plain sine layer."""
         layout = Layout(problem, settings.count, settings.corners)
         if not isinstance(start, SineLayer | SineModes) or start.config.get("stretches"):
@@ -145,7 +145,7 @@ class SineSpace:
 
 
 @torch.no_grad()
-def quotients(problem: ScaledProblem, modes: WindowModes) -> np.ndarray:
+def quotients(problem: ScaledProblem, modes: TruncatedModes) -> np.ndarray:
     """The Rayleigh quotients (m,) of stored modes, on a rule that the solve did not use."""
     assert isinstance(modes, SineLayer | SineModes)
     config = modes.config
