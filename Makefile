@@ -33,7 +33,7 @@ help:
 	@echo "make seeds       solve the inseparable problems with three seeds, for notebook 13: about 20 minutes"
 	@echo "make rivals      tune and compare the neural rivals, for notebook 12: about 25 minutes"
 	@echo "make html        build the book in build/html"
-	@echo "make test        pytest, nbval, and every notebook from scratch at a tiny size"
+	@echo "make test        pytest, nbval, the book, and every notebook from scratch at a tiny size"
 	@echo "make lint        ruff and mypy"
 	@echo "make lab         open copies of the notebooks, in build/lab, in JupyterLab"
 
@@ -41,37 +41,41 @@ help:
 RECHECK = $(if $(filter setup,$(MAKECMDGOALS)),recheck,$(shell .venv/bin/python -c "import pip" 2>/dev/null || echo recheck))
 
 .venv/ready: requirements.lock pyproject.toml $(RECHECK)
-	@python3 -I ritzlib/compendium/install.py --torch "$(TORCH)"
+	@python3 -I notebooks/tools/install.py --torch "$(TORCH)"
 	@touch $@
 
 setup: $(READY)
 
 reproduce figures published: $(READY)
-	$(PYTHON) -m ritzlib.compendium.build $@ $(OPTIONS)
+	$(PYTHON) -m notebooks.tools.build $@ $(OPTIONS)
 
 benchmark: $(READY)
 	$(PYTHON) -m pip install --quiet --editable ".[peers]"
-	$(PYTHON) -m ritzlib.compendium.build reproduce $(OPTIONS) --notebook 11
+	$(PYTHON) -m notebooks.tools.build reproduce $(OPTIONS) --notebook 11
 
 sweep: $(READY)
-	$(PYTHON) -m ritzlib.testbed.sweep
-	$(PYTHON) -m ritzlib.testbed.sweep --high --steps 1000
-	$(PYTHON) -m ritzlib.compendium.build figures --notebook "08 09"
+	$(PYTHON) -m tests.sweep
+	$(PYTHON) -m tests.sweep --named
+	$(PYTHON) -m tests.sweep --high --steps 1000
+	$(PYTHON) -m notebooks.tools.build figures --notebook "08 09"
 
 seeds: $(READY)
-	$(PYTHON) -m ritzlib.testbed.seeds
-	$(PYTHON) -m ritzlib.compendium.build figures --notebook 13
+	$(PYTHON) -m tests.sweep.seeds
+	$(PYTHON) -m notebooks.tools.build figures --notebook 13
 
 rivals: $(READY)
-	$(PYTHON) -m ritzlib.testbed.rivals
-	$(PYTHON) -m ritzlib.compendium.build figures --notebook 12
+	$(PYTHON) -m tests.sweep.rivals
+	$(PYTHON) -m notebooks.tools.build figures --notebook 12
 
 html: $(READY)
-	$(PYTHON) -m ritzlib.compendium.book.build
+	$(PYTHON) -m notebooks.tools.book.build
 
+# The tiny notebooks save their figures, and with MPLBACKEND=agg do not also display them: nbval does that.
+# pytest's two workers take whole files in the order given. The short ones come last, so that both finish together.
 test: $(READY)
-	$(PYTHON) -m ritzlib.compendium.build reproduce --profile smoke
-	RITZLIB_STRICT=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest -q -n 2 --dist loadfile --nbval-lax --nbval-current-env notebooks/*.ipynb tests ritzlib
+	MPLBACKEND=agg $(PYTHON) -m notebooks.tools.build reproduce --profile smoke
+	RITZLIB_STRICT=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder \
+		--nbval-lax --nbval-current-env tests notebooks/*.ipynb ritzlib
 
 lint: $(READY)
 	$(PYTHON) -m ruff check .
@@ -79,5 +83,5 @@ lint: $(READY)
 	$(PYTHON) -m mypy
 
 lab: $(READY)
-	$(PYTHON) -m ritzlib.compendium.lab
+	$(PYTHON) -m notebooks.tools.lab
 	$(PYTHON) -m jupyterlab --notebook-dir=build/lab --LabApp.default_url=/lab/tree/notebooks/00_overview.ipynb

@@ -1,6 +1,7 @@
 """`rl.Method`: exact functions give exact eigenvalues, and faulty ones are covered by the bars or flagged."""
 
 import math
+from functools import cache
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy import optimize
 from torch import nn
 
 import ritzlib as rl
+from ritzlib.numerics.control import Control
 
 pytestmark = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
 PI = math.pi
@@ -24,6 +26,19 @@ class Given(rl.Method):
 
     def train(self, problem, k, generator):
         return self.function
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_reference_solve_for_each_problem():
+    @cache
+    def solved(referee, problem, k):
+        method = rl.Method()
+        method.referee = referee
+        return method._reference_solve(problem, k, Control(torch.Generator().manual_seed(0), k=k))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Given, "_reference_solve", lambda self, problem, k, control: solved(self.referee, problem, k))
+        yield
 
 
 def sines(*n):
@@ -69,7 +84,10 @@ EXACT = {
 @pytest.mark.parametrize("name", EXACT)
 def test_exact_functions_give_exact_eigenvalues(name):
     problem, function, exact = EXACT[name]
-    result = rl.solve(problem, len(exact), Given(function))
+    method = Given(function)
+    if problem.domain.has_gauss_rule:
+        method.referee = rl.Subspace(tol=1e-5)  # enough for the bars below, and far quicker than the default aim
+    result = rl.solve(problem, len(exact), method)
     scale = np.abs(exact).max()
     assert result.converged, result.doubts
     assert abs(result.eigenvalues - exact).max() < 1e-8 * scale
@@ -115,7 +133,10 @@ FAULTY = {
 def test_faulty_functions_are_flagged_and_covered(doubt, tmp_path):
     with pytest.warns(rl.ConvergenceWarning, match=doubt):
         result = rl.solve(INTERVAL, 2, Given(FAULTY[doubt]))
-    assert not (abs(result.eigenvalues - [PI**2, 4 * PI**2]) > result.errors).any()
+    found = np.isfinite(result.eigenvalues)
+    assert (np.isfinite(result.errors) == found).all()
+    assert (abs(result.eigenvalues - [PI**2, 4 * PI**2]) <= result.errors)[found].all()
+    assert result.doubts[0].cause != "unnamed"
     result.save(tmp_path / "flagged.npz")
     assert rl.load(tmp_path / "flagged.npz").doubts == result.doubts
 

@@ -11,7 +11,7 @@ from scipy import optimize, sparse, special
 import ritzlib as rl
 from ritzlib.compendium import cases, exact, inseparable, pruned_basis, spectra
 from ritzlib.compendium.pruned_basis import Bond
-from ritzlib.testbed.sweep.rates import rates
+from tests.sweep.rates import rates
 
 # From a separate program with another pruned basis, good to about 1e-6.
 PHI4 = np.repeat([8.282880, 10.219731, 10.498692, 11.058823, 11.523406, 11.697344, 12.260310], [1, 1, 2, 2, 2, 1, 1])
@@ -70,7 +70,7 @@ def test_helium_has_its_potential_and_nine_levels():
     x = torch.tensor([[3.0, 0, 0, 0, 4, 0]], dtype=torch.float64)
     assert case.problem.potential(x).item() == pytest.approx(-2 / 3 - 2 / 4 + 1 / 5)
     assert np.unique(case.spectrum, return_counts=True)[1].tolist() == [1, 1, 1, 3, 3]
-    with pytest.raises(ValueError, match="k"):
+    with pytest.raises(ValueError, match="^k must be"):
         inseparable.helium(10)
 
 

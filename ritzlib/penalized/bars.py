@@ -2,9 +2,11 @@
 
     error = 3 standard errors + the boundary penalty's bias + 2 × the error found + the late change
 
-The error found is what a larger space gains, what overlap between the modes moves, and the drift late in training. It
-counts twice because that space removes only a part of the error. The late change allows for what is too rough for the
-space. It is typically twice the error, so the training error is taken as the larger of half of it and the error found.
+The *error found* is the sum of three distances from the reported value: to the Ritz values of a larger space and of
+the networks' own span, and to the median of late training. It counts twice, because the larger space removes
+only a part of the error. The *late change* is the energy of what a network has learnt since its snapshot, and allows
+for what is too rough for that space. It is typically twice the error, so the training error is taken as the larger of
+half of it and the error found. This bar is an estimate, and no bound.
 """
 
 from collections.abc import Sequence
@@ -17,7 +19,7 @@ from torch import nn
 from ritzlib.numerics.forms import rayleigh_ritz, spectrum_scale
 from ritzlib.numerics.sampling import Sampler
 from ritzlib.penalized import doubts
-from ritzlib.penalized.network import NetworkPerMode
+from ritzlib.penalized.modes import NetworkPerMode
 from ritzlib.penalized.points import draw_forms
 from ritzlib.penalized.training import LATE, Training
 from ritzlib.penalized.trial_space import DEPENDENT, Functions, TrialSpace, sampler_following
@@ -45,20 +47,21 @@ class Measured(NamedTuple):
         return np.argsort(self.quotients, kind="stable")
 
     @property
-    def lengths(self) -> np.ndarray:
+    def norms(self) -> np.ndarray:
+        """‖ξ_j‖, relative to the root of the volume."""
         return np.sqrt(self.M.diagonal()) + 1e-150
 
     @property
     def overlaps(self) -> np.ndarray:
         """⟨ξ_i, ξ_j⟩ / ‖ξ_i‖‖ξ_j‖"""
-        return self.M / self.lengths / self.lengths[:, None]
+        return self.M / self.norms / self.norms[:, None]
 
 
 @torch.no_grad()
 def estimate_eigenvalues(training: Training) -> Result:
     """The result of a finished `training`, measured on new points. It also sets the modes' `mixing`."""
     problem, modes, penalties = training.problem, training.modes, training.penalties
-    networks, points, history = list(modes.networks), training.method.evaluation_points, training.history.as_arrays()
+    networks, points, history = list(modes.networks), training.settings.evaluation_points, training.history.as_arrays()
     record = {"boundary_penalty": penalties.eps1, "constraint_penalty": penalties.eps2}
     record |= {"shift": penalties.shift, "evaluation_points": points}
 
@@ -70,19 +73,19 @@ def estimate_eigenvalues(training: Training) -> Result:
 
     order = found.order
     gain, scale = gain_in_a_larger_space(TrialSpace(problem, penalties.eps1, sampler, networks), order, points)
-    drift = found.quotients - late_estimates(history, len(networks))
-    error_found = gain + mixing_error(found) + abs(drift[order])
+    rise = found.quotients - late_estimates(history, len(networks))
+    error_found = gain + mixing_error(found) + abs(rise[order])
     change = late_change(training, sampler)[order]
     errors = 3 * found.noise[order] + bias_bound(found)[order] + 2 * error_found + change
     training_error = np.maximum(error_found, change / 2)
 
-    lengths = float(modes.amplitude * np.exp(problem.domain.log_volume / 2)) * found.lengths  # the ‖ξ_j‖
-    _orthonormalise(modes, found, lengths, sampler)
-    relative = doubts.RelativeErrors(*(part / scale for part in (errors, training_error, drift, found.noise)))
-    reasons = doubts.find(training, found.quotients, lengths**2, found.overlaps, relative)
+    norms = float(modes.amplitude * np.exp(problem.domain.log_volume / 2)) * found.norms  # the ‖ξ_j‖
+    _orthonormalise(modes, found, norms, sampler)
+    relative = doubts.RelativeErrors(*(part / scale for part in (errors, training_error, rise, found.noise)))
+    reasons = doubts.find(training, found.quotients, norms**2, found.overlaps, relative)
 
     details = {"penalty_bias": found.wall[order], "sampling_error": found.noise[order]}
-    details |= {"training_error": training_error, "norms": lengths[order] ** 2, "network": order}
+    details |= {"training_error": training_error, "norms": norms[order] ** 2, "network": order}
     details |= {"restarts": np.array(training.restarts)[order]}
     return Result(found.quotients[order], errors, modes, reasons, details=details, history=history, record=record)
 
@@ -107,7 +110,7 @@ def measure(problem: Problem, networks: Sequence[nn.Module], eps1: float, points
 
 
 def bias_bound(found: Measured) -> np.ndarray:
-    """λ(∞) − λ(ε₁) is ε₁∫u²/‖u‖² to first order (notebook 1). Its ratio to the kinetic energy sets the second."""
+    """λ(∞) − λ(ε₁) ≈ b (1 + 2b/kinetic energy), where b = ε₁∫u²/‖u‖² is the first order (notebook 1)."""
     second_order = 2 * (found.wall / np.maximum(found.kinetic, 1e-300)).max()
     return found.wall * (1 + second_order)
 
@@ -155,15 +158,15 @@ def late_change(training: Training, sampler: Sampler) -> np.ndarray:
     changes = []
     for pair in zip(training.modes.networks, training.snapshots):
         found = measure(training.problem, pair, training.penalties.eps1, 2**14, sampler)
-        e = np.array([-found.overlaps[0, 1], 1]) / found.lengths
+        e = np.array([-found.overlaps[0, 1], 1]) / found.norms
         changes.append(e @ (found.K - found.quotients[0] * found.M) @ e)
     return abs(np.array(changes))
 
 
-def _orthonormalise(modes: NetworkPerMode, found: Measured, lengths: np.ndarray, sampler: Sampler) -> None:
+def _orthonormalise(modes: NetworkPerMode, found: Measured, norms: np.ndarray, sampler: Sampler) -> None:
     """By Löwdin's method, which moves the functions least. Modes that fell onto each other are only normalised."""
     masses, axes = np.linalg.eigh(found.overlaps)
     inverse_root = axes / np.sqrt(masses) @ axes.T if masses[0] > 0.01 else np.eye(len(masses))
-    modes.mixing.copy_(torch.from_numpy((inverse_root / lengths[:, None])[:, found.order]))
+    modes.mixing.copy_(torch.from_numpy((inverse_root / norms[:, None])[:, found.order]))
     x, weights = sampler.interior(2**14)
     modes.mixing *= signs(modes.domain.to_unit(x), weights, modes(x))

@@ -1,7 +1,6 @@
 """Intervals, rectangles and boxes."""
 
 import math
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch import Tensor
 from ritzlib.numerics import checks
 from ritzlib.numerics.sampling import Walls
 from ritzlib.numerics.tensors import like
-from ritzlib.problem.domain import MAX_DIM, SLACK, TINY, Domain, Feet
+from ritzlib.problem.domain import MAX_DIM, SLACK, TINY, Domain, WallProjection
 
 
 class Box(Domain):
@@ -29,6 +28,8 @@ class Box(Domain):
     >>> Box([0, 0], [2, 1]).sides[:2]
     [(0, 'lower'), (0, 'upper')]
     """
+
+    is_product = True
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
         self.lower = np.atleast_1d(checks.array("lower", lower, infinite=True))
@@ -61,10 +62,6 @@ class Box(Domain):
     def nearest(self, x: Tensor) -> Tensor:
         return x.clamp(like(self.lower, x), like(self.upper, x))
 
-    def opposite(self, side: Any) -> Hashable:
-        axis, end = side
-        return axis, "upper" if end == "lower" else "lower"
-
     def chart(self, t: Tensor) -> tuple[Tensor, Tensor]:
         if not self.bounded:
             return self._on_all_scales(t), torch.zeros_like(t[:, 0])
@@ -78,13 +75,13 @@ class Box(Domain):
         half = like(self.half_widths, t)
         return like(self.center, t) + torch.where(half.isinf(), offsets, (2 * t - 1) * half)
 
-    def wall_chart(self, t: Tensor, stretch: Tensor, pick: Tensor) -> Walls:
+    def wall_chart(self, t: Tensor, inverse_densities: Tensor, pick: Tensor) -> Walls:
         """A wall point is an interior point with one coordinate pinned to an end."""
         sides = (pick * 2 * self.dim).long()
         axis, end = sides // 2, (sides % 2).to(t.dtype)[:, None]
         pinned = axis[:, None] == torch.arange(self.dim, device=t.device)
         x, _ = self.chart(torch.where(pinned, end, t))
-        weights = torch.where(pinned, 1, stretch).prod(1) * self.dim / like(self.half_widths, t)[axis]
+        weights = torch.where(pinned, 1, inverse_densities).prod(1) * self.dim / like(self.half_widths, t)[axis]
         return Walls(x, weights, pinned * (2 * end - 1), sides)
 
     def bubble(self, x: Tensor, dirichlet: np.ndarray) -> Tensor:
@@ -95,7 +92,7 @@ class Box(Domain):
     def standard(self, diffusion: np.ndarray) -> tuple[Domain, np.ndarray, np.ndarray]:
         return Box([-1] * self.dim, [1] * self.dim), self.center, np.diag(self.half_widths)
 
-    def wall_shares(self) -> np.ndarray:
+    def areas_over_volume(self) -> np.ndarray:
         return np.repeat(0.5 / self.half_widths, 2)
 
     def wall_functions(self, x: Tensor) -> Tensor:
@@ -117,14 +114,14 @@ class Box(Domain):
         across_axes = (gradient @ like(A - np.diag(diagonal), x) * gradient).sum(1)
         return gradient, along_axes + across_axes
 
-    def onto_walls(self, x: Tensor, sides: Tensor) -> Feet:
+    def project_onto_walls(self, x: Tensor, sides: Tensor) -> WallProjection:
         axis = sides // 2
         pinned = axis[:, None] == torch.arange(self.dim, device=x.device)
         points = torch.where(pinned, like(self._ends.ravel(), x)[sides, None], x)
         normals = pinned * like([-1, 1], x)[sides % 2, None]
         depths = ((points - x) * normals).sum(1)
         lengths = 2 * like(self.half_widths, x)[axis]
-        return Feet(points, normals, depths, lengths, torch.zeros_like(depths))
+        return WallProjection(points, normals, depths, lengths, torch.zeros_like(depths))
 
     def wall_points(self, x: Tensor, chosen: np.ndarray, rng: np.random.Generator) -> Tensor:
         return super().wall_points(x, chosen & self._finite.ravel(), rng)

@@ -79,7 +79,7 @@ class Polygon(Domain):
         x = a + t[:, 1:2].sqrt() * (b - a + t[:, 2:] * (c - b))
         return x, torch.ones_like(t[:, 0])
 
-    def wall_chart(self, t: Tensor, stretch: Tensor, pick: Tensor) -> Walls:
+    def wall_chart(self, t: Tensor, inverse_densities: Tensor, pick: Tensor) -> Walls:
         edge, along = _pick(self.lengths, pick)
         x = torch.lerp(like(self.starts, t)[edge], like(self.ends, t)[edge], along[:, None])
         weights = torch.full_like(pick, self.lengths.sum() / self.region.area)
@@ -103,7 +103,7 @@ class Polygon(Domain):
         outer, *holes = ((_closed(ring) - center) @ np.linalg.inv(frame) for ring in self.rings)
         return Polygon(outer, holes), center, frame
 
-    def wall_shares(self) -> np.ndarray:
+    def areas_over_volume(self) -> np.ndarray:
         return np.bincount(self.labels, self.lengths, len(self.sides)).clip(1e-300) / self.region.area
 
 
