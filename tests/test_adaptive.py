@@ -16,7 +16,6 @@ from ritzlib.subspace.gauss.product.preconditioners import ShiftedInverse
 from ritzlib.subspace.gauss.product.scan import SCAN_POINTS, AxisScan
 from tests.sweep import NAMED
 from tests.sweep.galerkin import Line
-from tests.sweep.verdict import compare
 
 
 def along(f):
@@ -60,7 +59,7 @@ def test_the_named_problems_reach_eight_digits(name):
     drawn = NAMED[name]()
     result = rl.solve(drawn.problem, drawn.k)
     assert result.converged and result.errors.max() <= 1e-8 * result.record["scale"]
-    assert compare(drawn, result)["covered"]
+    assert drawn.score(result.eigenvalues, result.errors).covered.all()
     for value, bar, word in zip(result.eigenvalues, result.errors, LEVELS[name].split(), strict=True):
         assert abs(value - float(word)) <= bar + 10.0 ** -len(word.partition(".")[2])
 

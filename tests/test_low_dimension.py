@@ -8,7 +8,8 @@ from scipy import special
 
 import ritzlib as rl
 from ritzlib.compendium import cases, exact
-from ritzlib.compendium.pitfalls import HARD, KNOWN, SECH, line
+from ritzlib.compendium.pitfalls import KNOWN, SECH, line
+from tests.sweep import HARD
 
 quiet = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
 
