@@ -89,3 +89,12 @@ def test_no_method_is_annotated_as_any():
 
 def test_the_notebooks_folder_holds_no_library_code():
     assert all(path.name[:2].isdigit() for path in (PACKAGE.parent / "notebooks").glob("*.py") if path.stem != "conf")
+
+
+def test_the_map_gives_the_lines_of_every_part():
+    rows = re.findall(r"^\| `(\S+)` \| ([\d,]+) \|", (PACKAGE / "README.md").read_text("utf-8"), re.MULTILINE)
+    assert {name.removesuffix(".py").split("/")[0] for name, _ in rows} == set(LAYERS) - {""}
+    for name, stated in rows:
+        files = [path for path in MODULES.values() if path.is_relative_to(PACKAGE / name)]
+        lines = sum(len(path.read_text("utf-8").splitlines()) for path in files)
+        assert int(stated.replace(",", "")) == pytest.approx(lines, rel=0.1), name

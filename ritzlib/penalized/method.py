@@ -254,9 +254,9 @@ class Penalized:
 
     def _settings(self, dim: int, k: int, takes_factor: bool) -> Settings:
         method = replace(self, boundary_penalty=math.inf) if takes_factor else self
-        sized = vars(method.sized_for(dim))
-        steps = sized["steps"][:k] if isinstance(self.steps, tuple) else (sized["steps"],) * k
-        return Settings(**sized | {"steps": steps}, has_own_parts=self.has_own_parts)
+        sized = dict(vars(method.sized_for(dim)))
+        sized["steps"] = sized["steps"][:k] if isinstance(self.steps, tuple) else (sized["steps"],) * k
+        return Settings(**sized, has_own_parts=self.has_own_parts)
 
     def _check(self, problem: Problem, k: int, start: Result | None) -> None:
         if start is not None:

@@ -61,7 +61,7 @@ class Result:
     eigenvalues: np.ndarray
     errors: np.ndarray
     modes: Modes
-    doubts: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     details: dict[str, np.ndarray] = field(default_factory=dict)
     history: dict[str, np.ndarray] = field(default_factory=dict)

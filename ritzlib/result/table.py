@@ -1,6 +1,7 @@
 """How a result prints: a row for each mode, and remarks below."""
 
 import html
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ def columns(
     return {heading: cells for heading, cells in found.items() if any(cells)}
 
 
-def status(values: np.ndarray, errors: np.ndarray, doubts: list[str]) -> list[str]:
+def status(values: np.ndarray, errors: np.ndarray, doubts: Sequence[str]) -> list[str]:
     """Whether the result is converged or why not, and which eigenvalues have no known digit."""
     lines = [f"NOT CONVERGED: {doubt}" for doubt in doubts] or ["converged"]
     unknown = ", ".join(map(str, 1 + np.flatnonzero(abs(values) < errors)))

@@ -1,4 +1,4 @@
-"""Modes that are zero outside a *window*: the domain itself, or the box to which the solver truncated it."""
+"""Modes that are zero outside the domain, or outside the box to which the solver truncated it."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from ritzlib.result import Modes
 class TruncatedModes(Modes):
     """Functions of y, where x = origin + y @ axes. They are zero beyond |y_i| = 1.
 
-    The window's `shape` in y is [−1, 1]^d. If `hole` is a number, it is the unit ball with a hole of that radius.
+    That set's `shape` in y is [−1, 1]^d. If `hole` is a number, it is the unit ball with a hole of that radius.
     `dirichlet` has a bool for each of its sides.
     """
 
@@ -29,7 +29,7 @@ class TruncatedModes(Modes):
         self.register_buffer("amplitude", torch.ones((), dtype=torch.float64))
 
     def at_scaled(self, y: Tensor) -> Tensor:
-        """The functions (n, m) at points y (n, d) of the window, without the amplitude."""
+        """The functions (n, m) at points y (n, d) of that set, without the amplitude."""
         raise NotImplementedError
 
     def cutoff(self, y: Tensor) -> Tensor:
@@ -45,5 +45,5 @@ class TruncatedModes(Modes):
     def extent(self) -> tuple[np.ndarray, np.ndarray]:
         lower, upper = super().extent()
         origin = np.array(self.config["origin"])
-        radii = np.linalg.norm(self.config["axes"], axis=0)  # of the ellipsoid in the window, which holds the modes
+        radii = np.linalg.norm(self.config["axes"], axis=0)  # of the inscribed ellipsoid, which holds the modes
         return np.maximum(lower, origin - radii), np.minimum(upper, origin + radii)

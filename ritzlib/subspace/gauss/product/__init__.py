@@ -12,16 +12,16 @@ axis. An infinite domain is truncated to a box, whose *artificial* ends move out
     scan.py         the *scan*: a much denser quadrature, which shows what the Gauss rule misses of the coefficients
     errors.py       the error bars, from the formulas in `indicators.py`
     marking.py      which slabs to split and which ends to move; `resolution.py` asks for cells that fit each well
-    splitting.py    where to split a slab: in the middle, or at a jump or a pole
+    splitting.py    where to split a slab: in the middle, or at a jump or a singularity (a *pole*)
     report.py       the modes as a result holds them (`modes.py`), and advice if the error stays too large
 
 Symbols:
 
     y        the coordinates, in which the first truncated domain is [−1, 1]ᵈ; x is the user's
     A        the scalar factor of the diffusion, and `matrix` is its constant d×d factor
-    V, a     w/ρ and A/ρ
+    V, a     w/ρ and A/ρ, for −div(A∇u) + wu = λρu
     H        the operator −div(A∇) + w
-    m        the number of modes: the k wanted ones, and a few spare ones
+    m        the number of modes: the k wanted ones, and a few *spare* ones that show the gap above
     level    the k-th Ritz value, or the threshold above which no mode is bound if that is lower
     spread   the highest Ritz value minus the lowest
 

@@ -15,10 +15,10 @@ from ritzlib.subspace.locate.scaling import ScaledProblem
 POINTS_AT_ONCE = 2**16  # a user's function may need much memory for each
 LOG_RANGE = 16  # of ρ within a cell. A steeper ρ would have all its weight on a few nodes, and give false modes
 POTENTIAL_RANGE = 1e7  # of V within a cell, in units of its kinetic energy a/h². More would swamp that in rounding
-HIGHEST = 1e20  # of V anywhere, in units of a. A mode enters so high a wall by 1e-10 in y
+HIGHEST = 1e20  # of V anywhere, in units of a. Under such a V, a mode decays within 1e-10 in y
 HEADROOM = 1e3  # times the least |V|, added to each ceiling, so that a large constant in V is not clipped
 LOG_FLOOR = -300  # of ρ, so that its square is a float
-LOG_PEAK = 270  # the most to which the peak of log ρ is raised, to keep more of ρ above the floor
+LOG_PEAK = 270  # ρ is rescaled so that its largest logarithm is at most this, to keep more of ρ above the floor
 SOFTNESS = 10  # a depth s below the floor becomes 10 log(1 + s/10): smooth, and in the same order
 
 

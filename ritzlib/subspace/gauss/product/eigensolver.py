@@ -1,4 +1,4 @@
-"""The lowest solutions of Kc = λMc: by a dense solver on a line, and by preconditioned iteration above."""
+"""The lowest solutions of Kc = λMc: by a dense solver in 1-D, and by LOBPCG in 2-D and 3-D."""
 
 from collections.abc import Callable
 from functools import partial
@@ -50,7 +50,7 @@ def guard_count(count: int) -> int:
 
 
 def _rayleigh_ritz(discrete: DiscreteProblem, functions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The Ritz pairs in the span of these functions, with full relative accuracy even for tiny rates.
+    """The Ritz pairs in the span of these functions, with full relative accuracy even for tiny eigenvalues.
 
     A dense solver errs by 1e-16 of the largest value. So we take Rayleigh quotients, and solve again among tiny values.
     """
@@ -73,7 +73,7 @@ def _start_iteration(discrete: DiscreteProblem, count: int, start: np.ndarray | 
     if discrete.dim <= FACTORISED_UP_TO:
         preconditioner = exact = ShiftedInverse(discrete.K, discrete.M, values[0], spread / 4)
         budget.left -= exact.lu.nnz / NUMBERS_PER_BUDGET
-        functions = exact(discrete.M(functions))  # a step of inverse iteration clears them out of high walls
+        functions = exact(discrete.M(functions))  # a step of inverse iteration damps them where V is huge
     guards = preconditioner(_random_loads(discrete, values[-1], guard_count(count)))
     functions = np.concatenate([functions, guards])
 

@@ -27,7 +27,7 @@ SUM_ROUNDING = 50 * EPSILON  # of a sum over the nodes, relative to its terms
 POINT_ROUNDING = 4  # how far a node may be misplaced, in coordinate roundings
 MATRIX_ROUNDING = 100  # on the second-order effect of rounding in K's entries
 VECTOR_ROUNDING = 1e4 * EPSILON  # of a Ritz vector; its square enters the value
-CLIPPED = 6  # lifting V's highest ceiling adds 2 times the energy under it at a hard wall, and 1/ν times where u ~ t^ν
+CLIPPED = 6  # unclipping V raises λ by the clipped energy over ν if u ~ distance^ν; this covers ν ≥ 1/6
 
 
 class Indicators(NamedTuple):
@@ -39,7 +39,7 @@ class Indicators(NamedTuple):
     residuals: np.ndarray  # ‖Hu − λρu‖
     energy: np.ndarray  # ∫ A|∇u|² + |w|u²: the size of the terms of λ
     force: np.ndarray  # 2∫ |w − λρ||u||∇u|, which bounds how fast λ changes as the potential's features move
-    added_energy: np.ndarray  # from raising a potential that falls away
+    added_energy: np.ndarray  # from holding w up beyond a barrier
     clipped_energy: np.ndarray  # ∫ wu² where V is at its highest ceiling
     underflow_mass: np.ndarray  # ∫ ρu² where the true ρ is too small for a float
 

@@ -12,7 +12,7 @@ from ritzlib.subspace.gauss.product.discrete import DiscreteProblem
 from ritzlib.subspace.gauss.product.forms import Kinds, evaluate, kinds
 from ritzlib.subspace.gauss.quadrature import along, along_each, gauss, on_axis
 
-SLIVER = 1e-4  # a cell's aspect ratio, below which its residual is mostly rounding and counts for less
+LEAST_ASPECT = 1e-4  # a cell's aspect ratio, below which its residual is mostly rounding and counts for less
 END_STRIP = 0.02  # the share of an axis, at each end, in which a mode's tail is measured
 TAIL_LENGTH = 0.2  # the share of an axis for which the tail is taken to go on undiminished; a true one decays
 
@@ -85,7 +85,8 @@ def _missing_energy(discrete: DiscreteProblem, modes: NodalModes, i: int) -> np.
     variation = 1 + by_cell(np.ptp, np.log(discrete.diffusion), axes)  # the bound is for a constant A, so we lower A
     A = discrete.diffusion * discrete.matrix[i, i] / at_nodes(variation, axes)
     kinetic = times_squares(A, kinds(dim)) * on_axis(wavenumbers_squared.ravel(), i, dim)
-    kinetic = kinetic + SLIVER**2 * sum(times_squares(A, kinds(dim, j, "derivative")) for j in range(dim) if j != i)
+    across = sum(times_squares(A, kinds(dim, j, "derivative")) for j in range(dim) if j != i)
+    kinetic = kinetic + LEAST_ASPECT**2 * across
     barrier = discrete.potential - (modes.values + discrete.transverse_binding[i]) * discrete.density
     potential = times_squares(np.broadcast_to(barrier.clip(0), modes.u.shape), kinds(dim))
     return kinetic * np.sqrt(1 + potential / kinetic)

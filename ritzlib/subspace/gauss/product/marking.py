@@ -17,7 +17,8 @@ from ritzlib.subspace.gauss.product.resolution import coarseness
 from ritzlib.subspace.gauss.product.scan import Scan
 
 CELLS_SHARE, ITERATION_SHARE, TAILS_SHARE = 1 / 2, 1 / 4, 1 / 8
-SMALL_VALUE_TOL = 100  # times `tol`, of its own energy: the aim for an eigenvalue far below the scale, such as a rate
+# Times `tol`, of its own energy: the aim for an eigenvalue far below the scale, such as an escape rate.
+SMALL_VALUE_TOL = 100
 ABOVE_ROUNDING = 1e3  # an energy must exceed its rounding so many times to have digits worth refining
 SPARE_ACCURACY = 0.1  # of a spare mode's height above the level: enough to show that it lies above
 NEGLIGIBLE = 0.01  # of the worst error: what is smaller waits for a later round

@@ -23,7 +23,7 @@ from ritzlib.subspace.gauss.quadrature import along_each
 MOST_SHIFTS = 100  # each four times as far down as the last, so they span 60 orders of magnitude
 LOW_SHARE = 0.01  # of the volume, for a guess at the lowest eigenvalue. The least V would be far too low at a pole
 RESOLVED = 1e-15  # of a dense solver's largest eigenvalue; a smaller one is rounding
-EXCESS_SHARE = 0.1  # the quantile of a diagonal that stands for its least entry, but for outliers
+EXCESS_SHARE = 0.1  # the quantile that serves as a diagonal's minimum, since it ignores outliers
 
 
 class ShiftedInverse:

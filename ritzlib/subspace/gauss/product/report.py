@@ -13,7 +13,7 @@ from ritzlib.subspace.gauss.product.modes import ProductModes
 from ritzlib.subspace.gauss.quadrature import grid
 
 SIGNIFICANT = 1e-6  # of a mode's largest √ρ·u. Where √ρ is far smaller, the solve does not fix u itself
-SMALL_CELL = 1 / 50  # of an axis; only a singularity draws so small a cell and still leaves the largest error in it
+SMALL_CELL = 1 / 50  # of an axis; only a singularity causes so small a cell and still leaves the largest error in it
 ADVICE = {  # by the largest part of the error
     "iteration": "the iteration is slow, as a coefficient varies strongly across the axes; raise width for more time",
     "arithmetic": "rounding limits it: the values are tiny beside the terms of their energy, or a feature is too sharp",

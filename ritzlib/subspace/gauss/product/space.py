@@ -24,7 +24,7 @@ MOST_UNKNOWNS = {1: 4000, 2: 13 * 10**4, 3: 4 * 10**5}  # by dimension
 MOST_NUMBERS = 5 * 10**6  # unknowns × functions
 BEST_REDUCTION = 1e-4  # a round seldom leaves less than this share of the last one's error
 ITERATION_AIM = ITERATION_SHARE / 5  # of the allowed error, so that the share is met even if that shrinks
-SPARE_TOLERANCE = 0.02  # of a spare mode's height above the k-th: the iteration may leave that much
+SPARE_TOLERANCE = 0.02  # the iteration error allowed in a spare λ_j, as a share of λ_j − λ_k
 
 
 @dataclass(kw_only=True)
@@ -119,13 +119,13 @@ class ProductSpace:
         return np.r_[wanted, np.maximum(wanted[-1], SPARE_TOLERANCE * (values[k:] - values[k - 1]))]
 
     def _scan(self, discrete: DiscreteProblem, values: np.ndarray) -> Scan:
-        """Features of V are measured against the spread, or against the level's height in the well if that is more."""
+        """V's quadrature errors are scaled by the spread, or against the level's height in the well if that is more."""
         level = min(values[self.settings.k - 1], self.mesh.threshold)
         height = level - low_potential(discrete.coefficients.V, discrete.weights)
         return Scan(discrete, level, energy_scale=max(np.ptp(values), height) or abs(level))
 
     def _explain(self, estimate: ProductEstimate, indicators: Indicators, budget: Budget) -> None:
-        """Give the estimate its advice, and the doubts that no bar can show: why a lower mode may be missing."""
+        """Give the estimate its advice, and the warnings that no bar expresses: why a lower mode may be missing."""
         marking, k = estimate.marking, self.settings.k
         obstacle = self._obstacle(marking.choices()[-1], estimate, budget)
         estimate.advice = report.advice(estimate.largest_part(k), estimate.discrete, indicators, k, obstacle)

@@ -13,7 +13,8 @@ from ritzlib.subspace.locate.scaling import ScaledProblem
 
 GRADING = 1 / 6  # toward a singular point; about the best ratio for high degrees (Gui and Babuška, 1986)
 SHARP = 1e6  # a point that stays rough down to this many coordinate roundings is a jump, a kink or a pole
-SLIVER = 50  # times that width: no break is put nearer to another, since so thin a cell would be mostly rounding
+# Times that width: no break is put nearer to another, since so thin a cell would be mostly rounding.
+BREAK_CLEARANCE = 50
 ALIGNED = 0.02  # of a cell's width: a feature that moves more from one line to the next crosses the cell at a slant
 STANDS_OUT = 100  # a feature's roughness, over the cell's typical one
 TYPICAL = 0.75  # the quantile that is taken as typical, so that a smooth bump on a flat half is no feature
@@ -48,7 +49,7 @@ def split_point(problem: ScaledProblem, cell: np.ndarray, axis: int, probes: np.
     if width > sharp and len(cell) > 1:  # the lines may have passed beside a pole
         place, width = _find_pole(problem, cell, axis, probes[0], features[0])
         disagreement = 0
-    if max(width, disagreement) < sharp < min(place - lower, upper - place) / SLIVER:
+    if max(width, disagreement) < sharp < min(place - lower, upper - place) / BREAK_CLEARANCE:
         return place
     return float(np.clip(place, lower + GRADING * (upper - lower), upper - GRADING * (upper - lower)))
 

@@ -8,7 +8,7 @@ from ritzlib.subspace.locate.scaling import ScaledProblem
 
 FARTHEST = 1e4  # in y: where an end stops if it meets no wall
 NEAR = 1e3  # A is compared at this many coordinate roundings from a wall, and this many times farther
-LINEAR = 0.995  # A ~ tᵖ at the distance t counts as vanishing from this p on: 1, less the rounding of so small a t
+LINEAR = 0.995  # A ~ tᵖ at the distance t counts as vanishing if p exceeds this: 1, less a margin for rounding
 WALL_POINTS = 6  # along each other axis; A must vanish at all of them
 
 

@@ -15,9 +15,8 @@ from ritzlib.subspace.modes import TruncatedModes
 
 ENTRIES_AT_ONCE = 2**16  # points × units: the temporaries of one block then stay in the processor's cache
 FEWEST_ROWS = 128  # in a block; with fewer, matrix products are slow
-TINY = (
-    1e-100  # stands for zero in r² and in a term that has decayed; its square is not yet subnormal, which would be slow
-)
+# Stands for zero in r² and in a term that has decayed; its square is not yet subnormal, which would be slow.
+TINY = 1e-100
 
 # Values (n, m), then as far as an `order` asks, gradients (d, n, m) and Laplacians (n, m). With the diffusion matrix
 # A = RRᵀ, the gradient is Rᵀ∇ and the Laplacian is div(A∇).
