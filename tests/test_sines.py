@@ -86,7 +86,7 @@ def test_a_dirichlet_wall_carries_the_flux_of_a_variable_diffusion():
         return torch.exp(2 * x[:, 0])
 
     result = rl.solve(rl.Problem(L_SHAPE.problem.domain, diffusion=weight, density=weight), 3)
-    assert_solved(result, np.array(L_SHAPE[1][:3]) + 1)
+    assert_solved(result, np.array(L_SHAPE.spectrum[:3]) + 1)
 
 
 def test_modes_are_orthonormal_and_vanish_on_the_wall():
@@ -158,7 +158,7 @@ def test_a_narrow_well_where_the_other_modes_vanish_is_not_passed_over():
 def test_a_small_layer_is_covered_and_told_why(problem, settings, advice):
     with pytest.warns(rl.ConvergenceWarning, match=f"the estimated error is .*{advice}"):
         result = rl.solve(problem, 10, rl.Subspace(steps=0, **settings))
-    assert_flagged_and_covered(result, L_SHAPE[1])
+    assert_flagged_and_covered(result, L_SHAPE.spectrum)
     assert [doubt.cause for doubt in result.doubts] == ["too inexact"]
 
 

@@ -17,9 +17,7 @@ DEGREE = {1: 12, 2: 8, 3: 8}  # by dimension; a cell's matrix has (degree + 1)²
 # the degree, which only 1-D can afford, the scan's correction is exact.
 NODES = {1: 26, 2: 10, 3: 10}
 GROWTH = 0.2  # how far an end moves at once, over the axis's length
-NARROWEST = (
-    SHARP / 5
-)  # times a point's rounding error; a narrower cell is not split, since its nodes would have few digits
+NARROWEST = SHARP / 5  # times a point's rounding error; the nodes of a narrower cell would have few digits
 OFF_CENTER = [0.45, 0.55]  # weights of an axis's two ends, for a point that avoids a pole in the middle
 NEAR_ENDS = [[0.99, 0.01], [0.01, 0.99]]  # the same, for two points just within the ends
 
