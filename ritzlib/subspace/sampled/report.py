@@ -40,7 +40,7 @@ def finish(cloud: Cloud, estimate: Estimate, k: int, points: int, has_tol: bool)
     _fix_signs(cloud, x)
 
     estimate.doubts += _empty_wells(cloud, estimate.values[k - 1])
-    estimate.doubts += _too_many_nodes(cloud, k) + _diffusion_jumps(cloud) + _free_particles(cloud, k)
+    estimate.doubts += _too_many_nodes(cloud, k) + _diffusion_jumps(cloud) + _free_particles(cloud, estimate.errors[:k])
     estimate.advice = _advice(cloud, has_tol)
     wells = operator.wells
     return estimate, Units(operator.unit, wells.threshold, wells.reach < math.inf, log_mass, operator.log_factor)
@@ -123,15 +123,15 @@ def _diffusion_jumps(cloud: Cloud) -> list[Doubt]:
     return [Doubt("diffusion jumps", message)]
 
 
-def _free_particles(cloud: Cloud, k: int) -> list[Doubt]:
-    """A doubt if, in some mode, the outermost particle has a positive energy of its own, so that nothing holds it.
+def _free_particles(cloud: Cloud, errors: np.ndarray) -> list[Doubt]:
+    """A doubt if, in some mode, the outermost particle's own energy is not below zero by the mode's error (k,).
 
     That energy is the mean of −AΔu/u along the particle's own axes, plus what w would lose if it went far away.
     """
     operator, net, problem = cloud.operator, cloud.net, cloud.operator.problem
     if not len(operator.domain.particle_masks) or problem.density.function is not None:
         return []
-    x = cloud.walkers.x
+    x, k = cloud.walkers.x, len(errors)
     masks = like(operator.domain.particle_masks, x)  # (particles, d), a mask of each one's coordinates
     offsets = x - like(operator.center, x)
     outermost = masks[(offsets.square() @ masks.T).argmax(1)]
@@ -148,7 +148,7 @@ def _free_particles(cloud: Cloud, k: int) -> list[Doubt]:
         step = STEP * along @ like(np.linalg.cholesky(operator.A).T, x)
         second_difference = weighted_modes(x + step) + weighted_modes(x - step) - 2 * u
         energies -= operator.unit * (u * second_difference).sum(0) / STEP**2
-    free = energies > 0
+    free = energies / u.square().sum(0) > -like(operator.unit * errors, x)
     if not free.any():
         return []
     bound = int(free.long().argmax())
