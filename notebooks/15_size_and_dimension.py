@@ -346,12 +346,12 @@ study.check("the slope is steeper than the bound's −1/4", rate.slope + rate.ma
 #
 # On a box with more than 20 Dirichlet walls, `Penalized()` takes the factor by itself, and says so in a note. Here is the
 # cube with the default sizes. These errors are the reported eigenvalue's, from the Dirichlet value. Each time is for one
-# core, and includes the error bars.
+# core of an idle machine, and includes the error bars.
 
 # %%
 methods = {40: rl.Penalized(**tiny), 20: rl.Penalized(**tiny), 10: rl.Penalized(math.inf, **tiny)}
 jobs = {f"default_cube_{d}": Solve(cube(d), 1, method) for d, method in methods.items()}
-defaults = dict(zip(methods, study.runs(jobs).values()))
+defaults = dict(zip(methods, study.runs(jobs, timed=True).values()))
 misses = {d: abs(run.eigenvalues[0] / (d * dirichlet) - 1) for d, run in defaults.items()}
 bars = {d: run.errors[0] / (d * dirichlet) for d, run in defaults.items()}
 rows = [[d, misses[d], bars[d], f"{defaults[d].record['seconds']:.0f} s"] for d in sorted(defaults)]

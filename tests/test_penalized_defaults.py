@@ -39,21 +39,21 @@ def test_no_mode_of_a_random_long_box_is_skipped(seed):
 
 
 def test_a_network_that_settles_on_a_higher_mode_is_flagged_or_trained_again():
-    class Odd(torch.nn.Module):
-        """It starts as the second mode of the interval, and its even part has no gradient there."""
+    class TwoModes(torch.nn.Module):
+        """Starts as the second mode of the interval."""
 
         def __init__(self, dim):
             super().__init__()
-            self.odd, self.even = torch.nn.Parameter(torch.ones(1, 1)), torch.nn.Parameter(torch.zeros(1, 1))
+            self.coefficients = torch.nn.Parameter(torch.tensor([[0.0], [0.35]]))
 
         def forward(self, y):
-            return (torch.pi * y).sin() * self.odd + (torch.pi * y / 2).cos() * (self.even + self.even.detach().sign())
+            return 4 * torch.cat([(torch.pi * y / 2).cos(), (torch.pi * y).sin()], 1) @ self.coefficients
 
     def frozen(parameters):
         return torch.optim.SGD(parameters, lr=1e-6)
 
     def solve(restarts):
-        method = rl.Penalized(1000, 200, steps=50, network=Odd, optimizer=frozen, restarts=restarts)
+        method = rl.Penalized(1000, 200, steps=300, points=64, network=TwoModes, optimizer=frozen, restarts=restarts)
         return rl.solve(rl.Problem(box(1)), 1, method)
 
     stuck = solve(restarts=0)
