@@ -16,10 +16,11 @@ from ritzlib.result.origin import problem_differences
 from ritzlib.subspace.convergence import make_result
 from ritzlib.subspace.estimate import Estimate, Units
 from ritzlib.subspace.format_1 import DeepModes
+from ritzlib.subspace.format_1.confirm import quotients_by_differences
 from ritzlib.subspace.gauss.choice import rayleigh_quotients, solve_by_gauss_rules
 from ritzlib.subspace.gauss.loop import WIDTH, Settings
 from ritzlib.subspace.modes import TruncatedModes
-from ritzlib.subspace.sampled.confirm import DEVIATIONS, quotients, quotients_by_differences
+from ritzlib.subspace.sampled.confirm import DEVIATIONS, quotients
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.run import Run
 

@@ -1,7 +1,6 @@
 """Independent checks of an estimate: against the gradient form and the end of training, and of a stored result."""
 
 import copy
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from ritzlib.numerics.walkers import tempering
 from ritzlib.problem import Problem
-from ritzlib.result import Doubt, Result
+from ritzlib.result import Doubt
 from ritzlib.subspace.estimate import Estimate
 from ritzlib.subspace.locate.wells import Wells
 from ritzlib.subspace.sampled.bars import running_means
@@ -21,7 +20,6 @@ from ritzlib.subspace.sampled.operator import Operator
 DEVIATIONS = 6  # standard errors, by which two estimates may differ beyond their bars; chance hardly ever gives more
 GRADIENT_ROUNDS = 8  # points from each walker, for the gradient form
 STORED_ROUNDS = 4  # points from each walker, for a stored result
-POINTS = 2048  # for each mode of release 0.1.0's network
 
 
 @torch.no_grad()
@@ -73,26 +71,3 @@ def quotients(net: MixtureModes, problem: Problem, k: int, seed: int) -> tuple[n
     H = torch.linalg.solve(M.mean(0), K.mean(0))
     standard_errors = (K - M @ H).diagonal(dim1=1, dim2=2).std(0) / M.mean(0).diagonal() / len(M) ** 0.5
     return operator.zero + operator.unit * H.diagonal().numpy(), operator.unit * standard_errors.numpy()
-
-
-def quotients_by_differences(result: Result, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    """The same for release 0.1.0's network, which has no jets: the mean of Hu/u over points from ρu², without walls."""
-    result = replace(result, problem=problem)
-    lower, upper = result.modes.extent()
-    root = np.linalg.cholesky(problem.matrix).T
-    h = 1e-5 * ((upper - lower) / np.linalg.norm(root, axis=0)).min()
-    steps = h * np.vstack([root, -root])
-    means, standard_errors = [], []
-    for j in range(len(result.eigenvalues)):
-        x = result.sample(POINTS, j)
-        u = result.eigenfunctions(x)[:, j]
-        divergence = np.zeros(POINTS)
-        for step in steps:
-            A = problem.diffusion(torch.from_numpy(x + step / 2)).numpy()
-            divergence += A * (result.eigenfunctions(x + step)[:, j] - u) / h**2
-        w, density = (coefficient(torch.from_numpy(x)).numpy() for coefficient in (problem.potential, problem.density))
-        inside = np.all([problem.domain.contains(x + 2 * step) for step in steps], 0)
-        local_energies = ((w - divergence / u) / density)[inside]
-        means.append(local_energies.mean())
-        standard_errors.append(local_energies.std() / len(local_energies) ** 0.5)
-    return np.array(means), np.array(standard_errors)
