@@ -64,7 +64,8 @@ class TwoLayers(nn.Module):
 # Our starting point is this network with tanh, Adam, and independent uniform points. It keeps the library's schedule
 # for the penalties and the learning rate, which is not in the paper ([notebook 2](02_training.ipynb#The-training-loop)).
 #
-# A `callback` sees the estimate after each step; if it returned True, the run would stop.
+# A `callback` sees the estimate after each step; if it returned True, the run would stop. This short run
+# ends about 2% off, which is where the library begins to flag a result.
 
 # %%
 square = paper.SQUARE

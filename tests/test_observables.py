@@ -200,7 +200,7 @@ def test_the_bars_of_penalized_cover_its_bias():
 
 
 def test_a_spare_eigenvalue_joins_the_last_cluster_by_its_own_bar(oscillator):
-    details = oscillator.details | {"next_error": np.array(2.5)}
+    details = oscillator.details | {"next_bar": np.array(2.5)}
     with pytest.warns(UserWarning, match="k = 3 cuts"):
         replace(oscillator, details=details).matrix(first)
 

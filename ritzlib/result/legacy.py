@@ -29,7 +29,7 @@ def cause_of(message: str) -> str:
     return "interrupted" if message.startswith("training was interrupted") else "unnamed"
 
 
-def next_error(eigenvalues: np.ndarray, spare_eigenvalues: np.ndarray, notes: list[str]) -> np.ndarray:
+def next_bar(eigenvalues: np.ndarray, spare_eigenvalues: np.ndarray, notes: list[str]) -> np.ndarray:
     """A bar for the first spare eigenvalue, which reaches the last wanted one if a note says that the two overlap."""
     overlaps = any("cuts a cluster" in note for note in notes)
     return np.array(spare_eigenvalues[0] - eigenvalues[-1] if overlaps else 0.0)

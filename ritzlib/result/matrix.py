@@ -70,13 +70,13 @@ class Spectrum:
     bias: np.ndarray  # (k,), b
     training: np.ndarray  # (k,), τ
     beyond: np.ndarray  # the eigenvalues that follow the k
-    next_error: float  # the bar of the first of those, or zero if it is unknown
+    next_bar: float  # the bar of the first of those, or zero if it is unknown
 
     @property
     def clusters(self) -> list[list[int]]:
         """The indices of all the values, grouped where their bars overlap. Those beyond k get the last bar."""
         errors_beyond = np.full(len(self.beyond), self.errors[-1])
-        errors_beyond[:1] = max(self.errors[-1], self.next_error)
+        errors_beyond[:1] = max(self.errors[-1], self.next_bar)
         return overlapping(np.r_[self.eigenvalues, self.beyond], np.r_[self.errors, errors_beyond])
 
     @property

@@ -296,10 +296,10 @@ class Result:
         details, zeros = self.details, np.zeros(len(self.errors))
         bias, training = details.get("penalty_bias", zeros), details.get("training_error", zeros)
         spares = details.get("spare_eigenvalues", zeros[:0])
-        next_error = details.get("next_error")
-        if next_error is None:
-            next_error = legacy.next_error(self.eigenvalues, spares, self.notes)
-        spectrum = Spectrum(self.eigenvalues, self.errors, bias, training, spares, float(next_error))
+        next_bar = details.get("next_bar")
+        if next_bar is None:
+            next_bar = legacy.next_bar(self.eigenvalues, spares, self.notes)
+        spectrum = Spectrum(self.eigenvalues, self.errors, bias, training, spares, float(next_bar))
         if spectrum.has_gap or not np.isfinite(self.errors).all():
             return spectrum
         estimates = self.record.get("beyond", [])  # which older files hold

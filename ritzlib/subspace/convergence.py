@@ -38,7 +38,7 @@ def make_result(problem: Problem, units: Units, k: int, estimate: Estimate, tol:
     unit = units.energy
     details = {"residuals": estimate.residuals} | {f"{name}_error": part for name, part in estimate.parts.items()}
     details = {name: unit * figures[:k] for name, figures in details.items()} | {"spare_eigenvalues": values[k:]}
-    details["next_error"] = np.array(errors[k] if next_is_bound else 0.0)
+    details["next_bar"] = np.array(errors[k] if next_is_bound else 0.0)
     history = {name: column * (1 if name in ("step", "units") else unit) for name, column in estimate.history.items()}
     walls = [repr(problem.domain), problem.dirichlet.tolist(), problem.periodic.tolist()]
     record = {"scale": unit * estimate.scale(k), "evaluation_points": estimate.points, "walls": walls}
