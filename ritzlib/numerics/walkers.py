@@ -46,12 +46,16 @@ class Mixture:
     axis that is not periodic; on one that is, each component is cut off half a period from its mean. Another axis with
     two finite `ends` (2, d) is first mapped onto the whole line by the normal quantile function (the probit), so that
     no proposal lands beyond a wall. The means and roots are in these coordinates y.
+
+    With the `orders` of a `Symmetry`, each component has a *copy* for each permutation of the axes, and g is symmetric.
+    Copy number p · components + c is component c at the points ``x[:, orders[p]]``.
     """
 
     means: Tensor
     roots: Tensor
     periods: Tensor
     ends: Tensor | None = None
+    orders: np.ndarray | None = None
 
     @classmethod
     def around(cls, centers: Tensor, roots: Tensor, periods: Tensor, ends: Tensor) -> "Mixture":
@@ -91,6 +95,14 @@ class Mixture:
     def _frequencies(self) -> Tensor:
         return torch.where(self.periods > 0, 1 / self.periods, 0)
 
+    @cached_property
+    def _orders(self) -> Tensor:
+        return like(np.arange(self.means.shape[1])[None] if self.orders is None else self.orders, self.means).long()
+
+    @property
+    def copies(self) -> int:
+        return len(self._orders) * len(self.means)
+
     def in_first_period(self, x: Tensor, center: np.ndarray) -> Tensor:
         """The points (n, d), moved by whole periods to within half a period of the `center`."""
         return x - self.periods * ((x - like(center, x)) * self._frequencies).round()
@@ -99,32 +111,41 @@ class Mixture:
         """The shortest offsets (..., d) that lead to the same points."""
         return torch.addcmul(offsets, (offsets * self._frequencies).round_(), self.periods, value=-1)
 
-    def points_at(self, z: Tensor, components: Tensor) -> tuple[Tensor, Tensor]:
-        """The points (n, d) for z (n, d) in these `components` (n,), and which lie within half a period of the mean."""
+    def points_at(self, z: Tensor, copies: Tensor) -> tuple[Tensor, Tensor]:
+        """The points (n, d) for z (n, d) in these `copies` (n,), and which lie within half a period of the mean."""
+        orders, components = self._orders[copies // len(self.means)], copies % len(self.means)
         offsets = _pick(z @ self.roots.mT, components)
         x = self.from_probit(self.means.index_select(0, components) + offsets)
-        return x, (offsets * self._frequencies).abs_().amax(1) < 0.5
+        return x.scatter(1, orders, x), (offsets * self._frequencies).abs_().amax(1) < 0.5
 
-    def by_component(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """For points (n, d), their z (components, n, d), and the logarithms (components, n) of the terms of g."""
-        (count, dim), nu = self.means.shape, self.freedom
+    def by_copy(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """For points (n, d), their z (copies, n, d), and the logarithms (copies, n) of the terms of g."""
+        dim, nu = self.means.shape[1], self.freedom
         y, log_jacobians = self.to_probit(x)
-        z = self._shortest(y - self.means[:, None]) @ self._inverses.mT
+        images = torch.stack([y, *(y[:, order] for order in self._orders[1:])])
+        z = self._shortest(images[:, None] - self.means[:, None]) @ self._inverses.mT
         constant = math.lgamma((nu + dim) / 2) - math.lgamma(nu / 2) - dim / 2 * math.log((nu - 2) * math.pi)
-        log_volumes = self.roots.diagonal(dim1=1, dim2=2).log().sum(1, keepdim=True) + math.log(count)
-        return z, constant - log_volumes + log_jacobians - (nu + dim) / 2 * torch.log1p(z.square().sum(2) / (nu - 2))
+        log_volumes = self.roots.diagonal(dim1=1, dim2=2).log().sum(1, keepdim=True) + math.log(self.copies)
+        logs = constant - log_volumes + log_jacobians - (nu + dim) / 2 * torch.log1p(z.square().sum(3) / (nu - 2))
+        return z.flatten(0, 1), logs.flatten(0, 1)
 
     def log_density(self, x: Tensor) -> Tensor:
         """log g (n,)."""
-        return self.by_component(x)[1].logsumexp(0)
+        return self.by_copy(x)[1].logsumexp(0)
 
     def component_of(self, x: Tensor) -> Tensor:
         """The component (n,) that each point most likely belongs to."""
-        return self.by_component(x)[1].max(0).indices
+        return self.assign(x)[0]
+
+    def assign(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Each point's most likely component (n,), and the point (n, d), permuted into that component's first copy."""
+        copies = self.by_copy(x)[1].max(0).indices
+        return copies % len(self.means), x.gather(1, self._orders[copies // len(self.means)])
 
     def fitted_to(self, x: Tensor) -> "Mixture":
         """Each component moved toward the mean and covariance of its points. One without points stays."""
-        members = (self.component_of(x) == torch.arange(len(self.means), device=x.device)[:, None])[..., None]
+        components, x = self.assign(x)
+        members = (components == torch.arange(len(self.means), device=x.device)[:, None])[..., None]
         offsets = self._shortest(self.to_probit(x)[0] - self.means[:, None]) * members
         counts = members.sum(1, keepdim=True) + PRIOR_WALKERS
         shifts = offsets.sum(1, keepdim=True) / counts
@@ -259,14 +280,14 @@ class Walkers:
         point, and take the Gaussian step z ← √(1 − s²) z + s · noise.
         """
         mixture, (n, dim) = self.mixture, self.x.shape
-        z, log_terms = mixture.by_component(self.x)
-        components = (log_terms + self._gumbel(*log_terms.shape)).max(0).indices
-        z = _pick(z, components)
+        z, log_terms = mixture.by_copy(self.x)
+        copies = (log_terms + self._gumbel(*log_terms.shape)).max(0).indices
+        z = _pick(z, copies)
         variances = (mixture.freedom - 2 + z.square().sum(1, keepdim=True)) / self._chi_square(mixture.freedom + dim)
         s = (self.step_size * (0.1 + 2 * self._uniform(n, 1))).clamp(max=1)  # of all lengths: a cusp needs short ones
         z = (1 - s**2).sqrt() * z + s * variances.sqrt() * self._normal(n, dim)
-        components = torch.where(self._uniform(n) < JUMPS, self._random_components(), components)
-        proposed, valid = mixture.points_at(z, components)
+        copies = torch.where(self._uniform(n) < JUMPS, self._random_copies(), copies)
+        proposed, valid = mixture.points_at(z, copies)
         return proposed, torch.where(valid, log_terms.logsumexp(0) - mixture.log_density(proposed), -math.inf)
 
     def _ranks(self, log_q: Tensor) -> Tensor:
@@ -280,10 +301,10 @@ class Walkers:
         """Independent points from g, as many as there are walkers, and which lie within half a period."""
         nu = self.mixture.freedom
         z = self._normal(*self.x.shape) * ((nu - 2) / self._chi_square(nu)).sqrt()
-        return self.mixture.points_at(z, self._random_components())
+        return self.mixture.points_at(z, self._random_copies())
 
-    def _random_components(self) -> Tensor:
-        return (self._uniform(len(self.x)) * len(self.mixture.means)).long()
+    def _random_copies(self) -> Tensor:
+        return (self._uniform(len(self.x)) * self.mixture.copies).long()
 
     def _gumbel(self, *shape: int) -> Tensor:
         """Noise for the Gumbel-max trick: the largest of log weight + noise is drawn with the weight's probability."""

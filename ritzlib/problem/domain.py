@@ -1,6 +1,7 @@
 """What every domain can answer. Each kind has a file of its own beside this one."""
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ritzlib.numerics.sampling import Walls
+from ritzlib.numerics.symmetry import Symmetry
 from ritzlib.numerics.tensors import like
 
 MAX_DIM = 100
@@ -51,6 +53,11 @@ class Domain:
     has_core = False  # whether `Sampler.uniform` can fill the inner half of a radius
     has_cutoff = True  # whether it has `wall_functions`
     has_wall_chart = True  # whether its walls can be integrated over, as any condition but Dirichlet's needs
+
+    @property
+    def format_version(self) -> int:
+        """The oldest format of a result's file that is not misread because of this domain."""
+        return 1
 
     @property
     def bounded(self) -> bool:
@@ -125,6 +132,11 @@ class Domain:
     def particle_masks(self) -> np.ndarray:
         """For each particle, if there are any, a mask of its coordinates: (particles, d)."""
         return np.zeros((0, self.dim), dtype=bool)
+
+    @cached_property
+    def symmetry(self) -> Symmetry:
+        """The exchanges of identical particles, if there are any, that every mode must respect."""
+        return Symmetry(self.dim)
 
     def invariants(self, x: Tensor) -> Tensor:
         """Functions (n, R) that respect the domain's symmetry, as further inputs for a network."""

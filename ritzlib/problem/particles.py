@@ -1,5 +1,8 @@
 """The configurations of several particles."""
 
+import math
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,15 +11,17 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ritzlib.numerics import checks
+from ritzlib.numerics.symmetry import Symmetry
 from ritzlib.numerics.tensors import like
 from ritzlib.problem.domain import MAX_DIM
 from ritzlib.problem.space import Space
 
 MAX_CENTER_DISTANCES = 1000  # each is an input of the network, with a gradient at every point
+MAX_PERMUTATIONS = 48  # each costs one pass through the network
 
 
 class Particles(Space):
-    """All of R^(n·dim), read as ``x.reshape(-1, n, dim)``: the positions of n distinguishable particles.
+    """All of R^(n·dim), read as ``x.reshape(-1, n, dim)``: the positions of n particles.
 
     The network also sees the distances between the particles, and from each particle to each centre, so it can form
     the cusps of a Coulomb potential. On a line it sees no distances, so the potential should be smooth there. The
@@ -30,6 +35,13 @@ class Particles(Space):
         The dimension of the space in which each moves.
     centers : array_like (m, dim), default ()
         Fixed points, such as nuclei, with n·m ≤ 1000. If dim is 1, a list of numbers will do.
+    statistics : str, default "distinguishable"
+        With ``"bosons"`` the modes are symmetric under an exchange of two particles, and with ``"fermions"``
+        antisymmetric. The coefficients must not change under that exchange. Electrons are fermions.
+    spins : sequence of int, default None
+        The sizes of the groups within which particles are exchanged, in the particles' order. (2, 1) is two with spin
+        up and one with spin down, as in lithium. None is one group of n. The work grows with the number of
+        permutations, the product of the sizes' factorials, which may be at most 48.
 
     Examples
     --------
@@ -38,14 +50,30 @@ class Particles(Space):
     6
     >>> helium.invariants(torch.tensor([[3.0, 0, 0, 0, 4, 0]])).tolist()
     [[5.0, 3.0, 4.0]]
+    >>> lithium = Particles(3, centers=[[0, 0, 0]], statistics="fermions", spins=(2, 1))
     """
 
-    def __init__(self, n: int, dim: int = 3, centers: ArrayLike = ()) -> None:
+    def __init__(
+        self,
+        n: int,
+        dim: int = 3,
+        centers: ArrayLike = (),
+        statistics: str = "distinguishable",
+        spins: Sequence[int] | None = None,
+    ) -> None:
         self.n = checks.integer("n", n)
         self.particle_dim = checks.integer("dim", dim)
         super().__init__(checks.integer("n·dim", self.n * self.particle_dim, 1, MAX_DIM))
         self.centers = _checked_centers(centers, self.particle_dim)
         checks.integer("n times the number of centers", self.n * len(self.centers), 0, MAX_CENTER_DISTANCES)
+        checks.choice("statistics", statistics, ("distinguishable", "bosons", "fermions"))
+        self.statistics = statistics
+        self.spins = _checked_spins(spins, self.n, statistics)
+        if math.prod(map(math.factorial, self.spins)) > MAX_PERMUTATIONS:
+            raise ValueError(
+                f"spins = {self.spins} has more than {MAX_PERMUTATIONS} permutations, and the network is evaluated "
+                "once for each; the largest groups are (4, 2) and (3, 3)"
+            )
 
         # Distance number r is the length of Σ_p incidence[r, p] x_p − offsets[r].
         first, second = np.triu_indices(self.n, 1)
@@ -60,7 +88,19 @@ class Particles(Space):
         return False
 
     def arguments(self) -> dict[str, Any]:
-        return {"n": self.n, "dim": self.particle_dim, "centers": self.centers.tolist()}
+        exchange = {"statistics": self.statistics, "spins": list(self.spins)} if self.spins else {}
+        return {"n": self.n, "dim": self.particle_dim, "centers": self.centers.tolist()} | exchange
+
+    @property
+    def format_version(self) -> int:
+        return 3 if self.spins else 2
+
+    @cached_property
+    def symmetry(self) -> Symmetry:
+        axes = np.arange(self.dim).reshape(self.n, self.particle_dim)
+        groups = np.split(axes, np.cumsum(self.spins, dtype=int))[:-1]
+        sign = -1 if self.statistics == "fermions" else 1
+        return Symmetry(self.dim, [group for group in groups if len(group) > 1], sign)
 
     @property
     def particle_masks(self) -> np.ndarray:
@@ -87,6 +127,20 @@ class Particles(Space):
         """The vectors (points, R, particle_dim) whose lengths are the invariants."""
         positions = x.reshape(len(x), self.n, self.particle_dim)
         return like(self._incidence, x) @ positions - like(self._offsets, x)
+
+
+def _checked_spins(spins: Sequence[int] | None, n: int, statistics: str) -> tuple[int, ...]:
+    """The sizes of the groups of identical particles. Distinguishable ones have no groups."""
+    if statistics == "distinguishable":
+        if spins is not None:
+            raise ValueError('spins needs statistics="fermions" or "bosons"')
+        return ()
+    if spins is not None and np.ndim(spins) != 1:
+        raise TypeError(f"spins must be the number of particles in each group, such as (2, 1), got {spins!r}")
+    sizes = (n,) if spins is None else tuple(checks.integer("each of spins", size, least=0) for size in spins)
+    if sum(sizes) != n:
+        raise ValueError(f"spins must add up to n = {n}, got {sizes}; each is the number of particles in one group")
+    return sizes
 
 
 def _checked_centers(centers: ArrayLike, dim: int) -> np.ndarray:

@@ -38,7 +38,7 @@ def write(path: Path, fields: dict[str, Any]) -> None:
     modes = fields["modes"]
     header = {
         "format": "ritzlib",
-        "version": modes.format_version,
+        "version": max(modes.format_version, modes.domain.format_version),
         "domain": modes.domain.stored(),
         "modes": [type(modes).__name__, modes.config],
         **{name: fields[name] for name in ("doubts", "notes", "record")},

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ritzlib.numerics.symmetry import Symmetry
 from ritzlib.problem import Problem
 
 HUGE = 1e100  # stands for an infinite energy, which could not be averaged
@@ -50,6 +51,10 @@ class Gaussians:
     def points(self, z: np.ndarray) -> np.ndarray:
         """(m, n, d), for z (n, d) or (m, n, d)."""
         return self.centers[:, None] + z @ self.axes
+
+    def images(self, symmetry: Symmetry) -> "Gaussians":
+        """These Gaussians and their copies with identical particles exchanged, by permutation."""
+        return Gaussians(np.vstack(symmetry.images(self.centers)), np.vstack(symmetry.images(self.widths)), self.frame)
 
     def in_frame(self, frame: np.ndarray) -> "Gaussians":
         """The Gaussians whose axes are the rows of another frame, and that have the same variances along those."""

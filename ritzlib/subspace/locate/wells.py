@@ -2,7 +2,8 @@
 
 This is multistart minimisation of the energy of a Gaussian state. Each round descends from the wells so far, from
 random points around them, and from the dips that a scan around the newest ones has met. A well is *low* if it may hold
-one of the lowest k modes. The search ends when a round finds no new low well.
+one of the lowest k modes. The search ends when a round finds no new low well. Of wells that differ only by an exchange of
+identical particles, one stands for all.
 """
 
 import math
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ritzlib.numerics.sums import lowest_sums
+from ritzlib.numerics.symmetry import Symmetry
 from ritzlib.problem import Domain, Problem
 from ritzlib.subspace.locate.descent import ROUNDING, descend, energies_with_walls
 from ritzlib.subspace.locate.far_field import far_field
@@ -53,11 +54,11 @@ class Wells:
         variances = (g.centers @ np.linalg.inv(g.frame)).var(0) + (g.widths**2).mean(0)
         return Gaussians(g.centers.mean(0)[None], np.sqrt(variances)[None], g.frame)
 
-    def cover(self, others: "Wells") -> bool:
+    def cover(self, others: "Wells", symmetry: Symmetry) -> bool:
         """Whether a network for these wells can start a solve for the `others`: no well is new, or much deeper."""
-        g = self.minima
+        g = self.minima.images(symmetry)
         distances = abs((others.minima.centers[:, None] - g.centers) @ np.linalg.inv(g.frame) / g.widths).max(2)
-        drops = (self.levels - self.levels[0])[distances.argmin(1)] - (others.levels - others.levels[0])
+        drops = (self.levels - self.levels[0])[distances.argmin(1) % len(self.levels)] - (others.levels - others.levels[0])
         return bool(distances.min(1).max() < MOST_SHIFT and drops.max() < MOST_DROP * self.quanta.min())
 
     def as_lists(self) -> dict[str, Any]:
@@ -102,7 +103,7 @@ def find_wells(
         if len(new):
             new = new.in_frame(low.frame)
             new_dips = dips_around(landscape, new)
-            starts += _starts_in_other_basins(landscape, low, new_dips)
+            starts += _starts_in_other_basins(landscape, low.images(domain.symmetry), new_dips)
             dips = np.vstack([dips, new_dips])
             scanned = scanned.in_frame(low.frame) + new
 
@@ -208,16 +209,16 @@ def _distinct(landscape: Landscape, g: Gaussians) -> Gaussians:
     if not len(g):
         return g
     levels, quanta = energies_with_walls(landscape, g)
-    overlaps = _overlaps(landscape, g, g)
     first, *others = levels.argsort()
     kept = [first]
     for i in others:
-        if overlaps[i, kept].max() > SAME_WELL:
+        lower = g[kept].images(landscape.domain.symmetry)
+        if _overlaps(landscape, g[[i]], lower).max() > SAME_WELL:
             continue
-        offsets = landscape.offsets(g.centers[i], g.centers[kept])
+        offsets = landscape.offsets(g.centers[i], lower.centers)
         squares = (offsets @ np.linalg.inv(g.axes[i])) ** 2 + 1e-9
         for j in squares.sum(1).argsort()[:2]:
-            barrier = _highest_between(landscape, g[[i]], offsets[j], g.widths[kept[j]]) - levels[i]
+            barrier = _highest_between(landscape, g[[i]], offsets[j], lower.widths[j]) - levels[i]
             if not barrier > LOW_BARRIER * np.average(quanta[i], weights=squares[j]):  # the quantum in that direction
                 break
         else:
@@ -235,7 +236,7 @@ def _overlaps(landscape: Landscape, g: Gaussians, others: Gaussians) -> np.ndarr
 
 def _is_new(landscape: Landscape, g: Gaussians, known: Gaussians) -> np.ndarray:
     """Which Gaussians (m,) overlap none of the `known` ones."""
-    return _overlaps(landscape, g, known).max(1, initial=0) < SAME_WELL
+    return _overlaps(landscape, g, known.images(landscape.domain.symmetry)).max(1, initial=0) < SAME_WELL
 
 
 def _highest_between(landscape: Landscape, start: Gaussians, offset: np.ndarray, widths: np.ndarray) -> float:
@@ -245,10 +246,20 @@ def _highest_between(landscape: Landscape, start: Gaussians, offset: np.ndarray,
     return float(energies_with_walls(landscape, between)[0].max())
 
 
+def excitations(symmetry: Symmetry, minima: Gaussians, quanta: np.ndarray, k: int) -> np.ndarray:
+    """The k lowest levels (m, k) of oscillators with these `quanta` (m, d), less the zero-point energy.
+
+    Only the states with the `symmetry` count, so the first level of fermions in one place is above zero.
+    """
+    n = np.arange(k + symmetry.dim)  # enough for one fermion on each axis
+    in_wells = (symmetry.within_well(center, axes) for center, axes in zip(minima.centers, minima.axes))
+    return np.array([kind.lowest_sums(np.outer(spacings, n), k)[0] for kind, spacings in zip(in_wells, quanta)])
+
+
 def _low(landscape: Landscape, minima: Gaussians, k: int) -> Gaussians:
     """The minima at most a quantum above λ_k, lowest first. To guess λ_k, each well is taken for an oscillator."""
     levels, quanta = landscape.energies(minima)
-    spectra = [level + lowest_sums(np.outer(spacings, np.arange(k)), k)[0] for level, spacings in zip(levels, quanta)]
-    kth_level = np.sort(np.concatenate(spectra))[k - 1]
+    spectra = levels[:, None] + excitations(landscape.domain.symmetry, minima, quanta, k)
+    kth_level = np.sort(spectra, axis=None)[k - 1]
     is_low = levels <= kth_level + np.maximum(quanta.max(1), quanta[0].max())
     return minima[is_low][levels[is_low].argsort()]

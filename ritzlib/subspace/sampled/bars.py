@@ -15,7 +15,7 @@ from torch import Tensor
 from ritzlib.numerics.forms import spectrum_scale
 from ritzlib.numerics.tensors import like
 from ritzlib.subspace.estimate import TRUNCATION, Estimate
-from ritzlib.subspace.sampled.basis import Partition, candidate_products, mean_matrices, wide_basis
+from ritzlib.subspace.sampled.basis import Partition, candidate_products, mean_matrices, projected_basis, survivors
 from ritzlib.subspace.sampled.cloud import BATCHES, Cloud, log_weights_of
 from ritzlib.subspace.sampled.operator import Applied, Batch
 from ritzlib.subspace.sampled.ritz import schur_pairs
@@ -180,11 +180,13 @@ def _enriched_solve(cloud: Cloud, batches: Iterator[Batch], k: int, rounds: int)
     """Solve on half of the `rounds`, and check the added functions' energies on the other half."""
     operator, net, count = cloud.operator, cloud.net, len(cloud.net.mixing)
     products = candidate_products(operator, net, k)
+    survives = survivors(cloud, products, complete=False)
 
     def enriched_basis(batch: Batch) -> Applied:
         trained = operator.apply(net, batch)
-        added = wide_basis(operator, net, products, batch, complete=False)
-        return Applied(torch.cat([trained.U, added.U], 1), torch.cat([trained.HU, added.HU], 1), batch.inside)
+        added = projected_basis(cloud, products, batch, complete=False)
+        U, HU = added.U[:, survives], added.HU[:, survives]
+        return Applied(torch.cat([trained.U, U], 1), torch.cat([trained.HU, HU], 1), batch.inside)
 
     def matrices() -> tuple[Tensor, Tensor]:
         return mean_matrices(enriched_basis(next(batches)) for _ in range(rounds * BATCHES // 2))

@@ -6,17 +6,20 @@ It has no hidden units, so one linear solve finds its best functions. They start
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ritzlib.subspace.sampled.cloud import BATCHES, Cloud, log_weights_of
 from ritzlib.subspace.sampled.features import Products, lowest_degrees
 from ritzlib.subspace.sampled.jets import Jet
-from ritzlib.subspace.sampled.network import MixtureModes
+from ritzlib.subspace.sampled.network import MixtureModes, WellNetwork
 from ritzlib.subspace.sampled.operator import Applied, Batch, Operator
 from ritzlib.subspace.sampled.ritz import schur_pairs
 
 MOST_CANDIDATES = 400  # products, in all wells together; the cost of K goes with the square
 DEPENDENT = 1e-7  # a combination of float32 functions with less relative mass is mostly rounding
+SURVIVING = 1e-2  # of its mass; a function that the projection leaves less of would need large weights that cancel
 
 
 def candidate_products(operator: Operator, net: MixtureModes, k: int) -> list[Products]:
@@ -24,10 +27,18 @@ def candidate_products(operator: Operator, net: MixtureModes, k: int) -> list[Pr
     dim = operator.domain.dim
     wanted = max(3 * k, 2 * dim) + 20  # ample, since `lowest_degrees` only guesses their order
     count = min(wanted, max(MOST_CANDIDATES // len(net.wells), dim + 1))  # the budget leaves one for each axis
-    degrees = (
-        lowest_degrees(count, well.curvature, well.relative_variance, operator.metric(well)) for well in net.wells
-    )
-    return [well.products_for(some) for well, some in zip(net.wells, degrees)]
+    return [well.products_for(_candidate_degrees(operator, well, count)) for well in net.wells]
+
+
+def _candidate_degrees(operator: Operator, well: WellNetwork, count: int) -> np.ndarray:
+    """The lowest degrees for bosons, of which the first is the constant, and then any others for the true statistics.
+
+    Fermions need both: two of them may share a polynomial in an envelope that holds one more loosely than the other.
+    """
+    symmetry = operator.domain.symmetry.within_well(well.center, well.axes)
+    on_axes = well.curvature, well.relative_variance, operator.metric(well)
+    degrees = np.vstack([lowest_degrees(count, *on_axes, kind) for kind in (symmetry.without_signs(), symmetry)])
+    return degrees[np.sort(np.unique(degrees, axis=0, return_index=True)[1])]
 
 
 @torch.no_grad()
@@ -53,6 +64,21 @@ def wide_basis(
             columns += [terms._replace(log_scale=log_scale).apply(J, f) for f in factors]
     U, HU = (torch.cat(parts).T.double() for parts in zip(*columns))
     return Applied(U, HU, batch.inside)
+
+
+def projected_basis(cloud: Cloud, products: list[Products], batch: Batch, complete: bool = True) -> Applied:
+    """The `wide_basis`, summed over the exchanges of identical particles."""
+    operator, symmetry = cloud.operator, cloud.operator.domain.symmetry
+    at_images = (wide_basis(operator, cloud.net, products, image, complete) for image in batch.images(symmetry))
+    return Applied.projected(symmetry, at_images)
+
+
+def survivors(cloud: Cloud, products: list[Products], complete: bool = True) -> Tensor:
+    """A mask of the columns that the projection leaves. Of two fermions in one orbital, it leaves only rounding."""
+    operator, symmetry, x = cloud.operator, cloud.operator.domain.symmetry, cloud.walkers.x[::BATCHES]
+    batch = operator.interior(x, log_weights_of(cloud.log_density(x)))
+    terms = [wide_basis(operator, cloud.net, products, image, complete).U for image in batch.images(symmetry)]
+    return symmetry.project(terms).square().sum(0) >= SURVIVING * sum(term.square().sum(0) for term in terms)
 
 
 def mean_matrices(samples: Iterable[Applied]) -> tuple[Tensor, Tensor]:

@@ -37,7 +37,9 @@ def cloud_of(state: dict[str, Any], operator: Operator, power: float) -> Cloud:
     """The network and its walkers, as they were saved."""
     net = MixtureModes(operator.domain, **json.loads(state["config"])).to(operator.generator.device)
     net.load_state_dict(state["net"])
-    walkers = Walkers(state["x"], Mixture(*state["mixture"]), operator.generator, state["stride"])
+    means, roots, periods, ends = state["mixture"]
+    mixture = Mixture(means, roots, periods, ends, net.symmetry.orders)
+    walkers = Walkers(state["x"], mixture, operator.generator, state["stride"])
     cloud = Cloud(operator, net, walkers, power)
     for name in CLOUD_ATTRIBUTES:
         setattr(cloud, name, state[name])

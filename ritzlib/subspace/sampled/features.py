@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ritzlib.numerics.sums import lowest_sums
+from ritzlib.numerics.symmetry import Symmetry
 from ritzlib.numerics.tensors import like
 from ritzlib.subspace.sampled.jets import Jet, Metric
 
@@ -138,16 +138,16 @@ class Products:
         return like(omega**order, s) * torch.addcmul(like(phase, s), like(omega, s), s).sin()
 
 
-def lowest_degrees(count: int, curvature: np.ndarray, relative_variance: np.ndarray, metric: Metric) -> np.ndarray:
-    """The degrees (count, d) of the products that should cost the least energy. The first is the constant.
+def lowest_degrees(count: int, curvature: np.ndarray, relative_variance: np.ndarray, metric: Metric, symmetry: Symmetry) -> np.ndarray:
+    """The degrees (count, d) of the products that should cost the least energy, among those of a `symmetry`.
 
     In units of its quantum, an axis's levels are taken to be n + κn(n − 1), which are those of Gegenbauer's equation,
     or on a circle the squared wave numbers.
     """
-    n = np.arange(min(count, DEGREES))
+    n = np.arange(DEGREES)
     levels = []
     for r, kappa, quantum in zip(curvature, relative_variance, metric.matrix.diagonal()):
         in_a_well = n * (1 + (n - 1) * kappa) * max(0, 1 - r**2)
         on_a_circle = (r * ((n + 1) // 2)) ** 2
         levels.append(quantum * np.maximum(in_a_well, on_a_circle))
-    return lowest_sums(levels, count)[1]
+    return symmetry.lowest_sums(levels, count)[1]

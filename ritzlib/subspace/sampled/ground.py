@@ -1,6 +1,7 @@
 """Fit an envelope to the ground state of each well, without hidden units. All later steps start from these.
 
 An exponent J is then a sum of features, so it starts as the well's Gaussian and is improved by linear least squares.
+The fit ignores exchange symmetry, since the projection of an envelope alone may be zero.
 """
 
 import math
@@ -13,6 +14,7 @@ import torch
 from scipy import linalg, optimize
 from torch import Tensor
 
+from ritzlib.numerics.symmetry import Symmetry
 from ritzlib.numerics.tensors import like
 from ritzlib.numerics.walkers import Mixture, Walkers
 from ritzlib.subspace.locate.landscape import HUGE, Gaussians
@@ -30,7 +32,8 @@ WAYPOINTS = 17  # from one well to another
 LARGEST_RISE = 1.0  # of an envelope's logarithm on that way; with more, its own well gets too few of the walkers
 CONFINEMENT = 1.5  # times the decay that would just cancel such a rise
 LOOSE = 0.35  # scales one particle's decay rate in a further envelope; hydrogen's third shell has 1/3
-MOST_ENVELOPES = 4  # in a well; each adds a factor for every mode
+MOST_INPUTS = 1500  # of all of a well's envelopes together; the start's cost goes with the square
+LEAST_LOOSE = 3  # particles that get an envelope, however many inputs that makes
 
 
 @torch.no_grad()
@@ -46,6 +49,8 @@ def ground_states(operator: Operator, walkers: int, power: float, batches: int, 
             break
     if own_exponents:
         cloud = _with_loose_envelopes(cloud)
+    cloud.net.symmetry = operator.domain.symmetry.without_signs()  # the walkers must cover each permuted envelope
+    cloud.walkers.mixture = replace(cloud.walkers.mixture, orders=cloud.net.symmetry.orders)
     for _ in range(cloud.net.config["envelopes"]):  # the walkers need several passes to spread over new envelopes
         _normalise(cloud)
     return cloud
@@ -81,6 +86,7 @@ def _gaussian_network(operator: Operator) -> MixtureModes:
     places = [_well_config(operator, g[[i]], x) for i, x in enumerate(samples)]
     walls = dict(dirichlet=problem.dirichlet.tolist(), periods=problem.periods.tolist())
     net = new_network(operator, wells=places, width=1, envelopes=1, count=len(g), **walls)
+    net.symmetry = Symmetry(operator.domain.dim)
     for i, (well, x) in enumerate(zip(net.wells, samples)):
         linear, quadratic = well.features.values(well.coordinates(x))[:2].double()
         J = -quadratic.sum(0) / 2 - operator.log_measure(x)
@@ -210,16 +216,13 @@ def _least_squares(G: np.ndarray, upper_bounds: np.ndarray) -> np.ndarray:
 
 
 def _with_loose_envelopes(cloud: Cloud) -> Cloud:
-    """Add an envelope for each of the first particles, in which that particle's terms of J are scaled by `LOOSE`.
+    """Add envelopes in which some particles' terms of J are scaled by `LOOSE`.
 
     An excited atom reaches far beyond its ground state, one electron at a time. The walkers' proposal gets a component
     for each new envelope, which is that much wider along the particle's axes.
     """
     operator, old, walkers = cloud.operator, cloud.net, cloud.walkers
-    no_particle = np.zeros(operator.domain.dim, bool)
-    loose_axes = np.vstack([no_particle, operator.domain.particle_masks])[
-        :MOST_ENVELOPES
-    ]  # a mask (d,) for each envelope
+    loose_axes = _loose_axes(cloud)
     envelopes = len(loose_axes)
     net = new_network(operator, **old.config | dict(envelopes=envelopes, count=envelopes * len(old.wells)))
     gradients, _ = operator.domain.invariant_derivatives(walkers.x, operator.A)
@@ -236,3 +239,24 @@ def _with_loose_envelopes(cloud: Cloud) -> Cloud:
     roots = (like(np.where(loose_axes, 1 / LOOSE, 1)[:, :, None], roots) * roots[:, None]).flatten(0, 1)
     mixture = replace(walkers.mixture, means=means.repeat_interleave(envelopes, 0), roots=roots)
     return Cloud(operator, net, replace(walkers, mixture=mixture), cloud.power)
+
+
+def _loose_axes(cloud: Cloud) -> np.ndarray:
+    """For each envelope, a mask (d,) of the axes that it holds loosely. The first holds none so.
+
+    The next ones hold one particle each, those with the least kinetic energy first. Of particles that share their
+    orbitals, the last stands for all. Only one fermion of such a group fits into the tight orbital, so a further
+    envelope holds all the others loosely.
+    """
+    operator, well = cloud.operator, cloud.net.wells[0]
+    domain, axes = operator.domain, np.arange(operator.domain.dim)
+    symmetry = domain.symmetry.within_well(well.center, well.axes)
+    not_last = np.isin(axes, [axis for group in symmetry.groups for axis in group[:-1].flat])
+    not_first = np.isin(axes, [axis for group in symmetry.groups for axis in group[1:].flat])
+
+    particles = domain.particle_masks[~(domain.particle_masks @ not_last)]
+    kinetic_energies = particles @ operator.metric(well).matrix.diagonal()
+    most = max(LEAST_LOOSE, MOST_INPUTS // sum(well.sizes[:2]) - 1)
+    loosest = particles[np.sort(kinetic_energies.argsort()[:most])]
+    masks = np.vstack([np.zeros(domain.dim, bool), loosest, not_first & (symmetry.sign < 0)])
+    return masks[np.sort(np.unique(masks, axis=0, return_index=True)[1])]

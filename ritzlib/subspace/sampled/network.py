@@ -166,7 +166,7 @@ def _random(shape: torch.Size, generator: torch.Generator) -> nn.Parameter:
 
 
 class MixtureModes(Modes):
-    """The sum over all wells, times the cutoff, and combined into eigenfunctions by `mixing`.
+    """The sum over all wells and exchanges, times the cutoff, and combined into eigenfunctions by `mixing`.
 
     The settings: a place for each of the `wells`, the `width`, the `envelopes` of a well, the `count` of functions, the
     `dirichlet` sides and the `periods` of the axes. The modes are zero beyond `bounds`, where no walker has come near.
@@ -184,6 +184,7 @@ class MixtureModes(Modes):
         super().__init__(domain, **config)
         dim, count = domain.dim, config["count"]
         self.dirichlet = np.array(config["dirichlet"], dtype=bool)
+        self.symmetry = domain.symmetry  # ground.py fits its envelopes with less
         self.periods = np.array(config["periods"])
         sizes = config["width"], config["envelopes"], count
         self.wells: Any = nn.ModuleList(WellNetwork(place, *sizes, generator) for place in config["wells"])
@@ -196,6 +197,9 @@ class MixtureModes(Modes):
 
     def functions(self, x: Tensor, log_scale: Tensor) -> Tensor:
         """exp(log_scale) times the functions (n, count), without the cutoff and before they are mixed."""
+        return self.symmetry.project(self._unprojected(image, log_scale) for image in self.symmetry.images(x))
+
+    def _unprojected(self, x: Tensor, log_scale: Tensor) -> Tensor:
         invariants = self.domain.invariants(x)
         return sum(well(well.inputs(x, invariants), log_scale) for well in self.wells).T.double()  # type: ignore
 
@@ -221,13 +225,15 @@ class MixtureModes(Modes):
 
     def cells(self) -> Cells:
         """Cells that are small where the solve's last walkers were."""
-        components = self._mixture().component_of(self.points)
-        groups = [self.points[components == component].numpy() for component in components.unique()]
-        return cells_around([x for x in groups if len(x) >= FEWEST_IN_WELL], *self.extent())
+        components, points = self._mixture().assign(self.points)
+        groups = [points[components == component].numpy() for component in components.unique()]
+        wells = [image for x in groups if len(x) >= FEWEST_IN_WELL for image in self.symmetry.images(x)]
+        return cells_around(wells, *self.extent())
 
     def walkers(self, generator: torch.Generator) -> Walkers:
         """Four copies of those that the solve ended with."""
         return Walkers(self.points.repeat(4, 1), self._mixture(), generator)
 
     def _mixture(self) -> Mixture:
-        return Mixture(self.means, self.roots, like(self.periods, self.means), like(self.domain.bounds(), self.means))
+        periods, ends = like(self.periods, self.means), like(self.domain.bounds(), self.means)
+        return Mixture(self.means, self.roots, periods, ends, self.symmetry.orders)

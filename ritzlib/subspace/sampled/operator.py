@@ -9,6 +9,7 @@ row of values carries the root of its point's weight and of ρ, so that an integ
 """
 
 import math
+from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ritzlib.numerics.symmetry import Symmetry
 from ritzlib.numerics.tensors import like
 from ritzlib.problem import Problem
 from ritzlib.subspace.locate.scaling import highest_on_the_way
@@ -37,6 +39,11 @@ class Batch(NamedTuple):
     potential: Tensor  # V inside, and α on a wall
     grad_log_cutoff: Tensor  # (d, n)
 
+    def images(self, symmetry: Symmetry) -> list["Batch"]:
+        """The batch at each set of permuted points. An exchange permutes the drift, and changes no other term."""
+        pairs = zip(symmetry.images(self.x), symmetry.images(self.terms.drift.T))
+        return [self._replace(x=x, terms=self.terms._replace(drift=drift.T)) for x, drift in pairs]
+
 
 class Applied(NamedTuple):
     """Functions U and the operator applied to them, HU, as (n, m). After `inside` rows, HU is the flux on the walls."""
@@ -44,6 +51,12 @@ class Applied(NamedTuple):
     U: Tensor
     HU: Tensor
     inside: int
+
+    @classmethod
+    def projected(cls, symmetry: Symmetry, at_images: Iterable["Applied"]) -> "Applied":
+        """PU and HPU = PHU, from U and HU at a batch's `images`."""
+        U, HU, inside = zip(*at_images)
+        return cls(symmetry.project(U), symmetry.project(HU), inside[0])
 
     def matrices(self) -> tuple[Tensor, Tensor]:
         """K and M. By Green's formula, K is ∫ρ uHv plus the walls' integral of u times v's flux."""
@@ -205,10 +218,15 @@ class Operator:
         terms = terms._replace(log_scale=terms.log_scale + well.offsets, drift=drift)
         return Terms(*(term.to(well.first.dtype) for term in terms))
 
-    def apply(self, net: MixtureModes, batch: Batch, inputs: list[Inputs] | None = None) -> Applied:
-        """The network's functions and their images under the batch's terms. Known `input_jets` save their cost."""
+    def apply(self, net: MixtureModes, batch: Batch, inputs: list[list[Inputs]] | None = None) -> Applied:
+        """The network's functions U and HU under the batch's terms. Known `input_jets`, by image, save their cost."""
+        images = batch.images(net.symmetry)
+        jets = inputs or (self.input_jets(net, image.x) for image in images)
+        return Applied.projected(net.symmetry, (self._unprojected(net, *pair) for pair in zip(images, jets)))
+
+    def _unprojected(self, net: MixtureModes, batch: Batch, inputs: list[Inputs]) -> Applied:
         by_well = []
-        for well, well_inputs in zip(net.wells, inputs or self.input_jets(net, batch.x)):
+        for well, well_inputs in zip(net.wells, inputs):
             J, f = well.jets(well_inputs, self.metric(well))
             by_well.append(self.terms_for(well, batch.terms).apply(J, f))
         U, HU = (reduce(torch.add, parts).T.double() for parts in zip(*by_well))

@@ -11,7 +11,7 @@ from ritzlib.result import Doubt
 from ritzlib.result.modes import signs
 from ritzlib.subspace.estimate import Estimate, Units
 from ritzlib.subspace.locate.landscape import HUGE
-from ritzlib.subspace.locate.wells import MOST_WELLS
+from ritzlib.subspace.locate.wells import MOST_WELLS, excitations
 from ritzlib.subspace.sampled.cloud import Cloud
 from ritzlib.subspace.sampled.features import DEGREES, lowest_degrees
 from ritzlib.subspace.sampled.network import KEPT_WALKERS
@@ -49,7 +49,7 @@ def finish(cloud: Cloud, estimate: Estimate, k: int, points: int, has_tol: bool)
 def _store_walkers(cloud: Cloud, x: Tensor) -> None:
     """Keep some of the walkers x and their mixture for observables, and a box three times as wide as theirs."""
     net, mixture = cloud.net, cloud.walkers.mixture
-    lower, upper = x.aminmax(dim=0)
+    lower, upper = torch.cat(net.symmetry.images(x)).aminmax(dim=0)
     net.bounds.copy_(torch.stack([2 * lower - upper, 2 * upper - lower]))
     net.points.copy_(x[torch.linspace(0, len(x) - 1, KEPT_WALKERS, device=x.device).long()])
     net.means.copy_(mixture.means)
@@ -75,6 +75,7 @@ def _empty_wells(cloud: Cloud, highest: float) -> list[Doubt]:
     centers = operator.problem.wrapped(torch.from_numpy(wells.minima.centers))
     V = operator.problem.per_density(centers, checked=False)[0]
     levels = np.where(abs(wells.levels - V) < wells.quanta.max(1) / 8, V, wells.levels)
+    levels = levels + excitations(cloud.net.symmetry, wells.minima, wells.quanta, 1)[:, 0]  # by Pauli's principle
     is_low = (levels < operator.unit * highest) | (len(levels) > MOST_WELLS)
 
     normal_numbers = np.random.default_rng(0).normal(size=(WELL_POINTS, operator.domain.dim))
@@ -98,7 +99,9 @@ def _too_many_nodes(cloud: Cloud, k: int) -> list[Doubt]:
     The first modes and the test for skipped ones are both made of these products, and would miss higher degrees.
     """
     for well in cloud.net.wells:
-        if lowest_degrees(k, well.curvature, well.relative_variance, cloud.operator.metric(well)).max() >= DEGREES - 1:
+        symmetry = cloud.net.symmetry.within_well(well.center, well.axes)
+        degrees = lowest_degrees(k, well.curvature, well.relative_variance, cloud.operator.metric(well), symmetry)
+        if degrees.max() >= DEGREES - 1:
             message = (
                 f"a mode may be missing: some have {DEGREES - 1} nodes or more along one axis; ask for a smaller k"
             )

@@ -132,7 +132,7 @@ class Run:
         """Whether an earlier network has all the modes that may now be wanted. Training would not find another well."""
         is_finite = all(weights.isfinite().all() for weights in earlier.state_dict().values())
         built_for = Wells.from_lists(earlier.config["searched"])
-        return is_finite and self.k <= earlier.config["k"] and built_for.cover(self.wells)
+        return is_finite and self.k <= earlier.config["k"] and built_for.cover(self.wells, self.problem.domain.symmetry)
 
     def _stages(self, warm: MixtureModes | None, same_problem: bool) -> list[Stage]:
         """One stage. Unless `steps` is given, a `tol` adds a larger one, and a continued run has that one alone."""
@@ -152,10 +152,10 @@ class Run:
         return [replace(stage, width=method.width or stage.width) for stage in stages]
 
     def _default_steps(self) -> int:
-        """A step's cost grows with d, with k and with the number of wells, so a fixed `WORK` buys fewer steps."""
+        """A step's cost grows with d, k and the numbers of wells and permutations, so `WORK` buys fewer steps."""
         dim = self.problem.domain.dim
         in_one_well = np.clip(WORK / (dim * (50 + max(self.k, dim))), LEAST_STEPS, MOST_STEPS)
-        return int(round(in_one_well / max(1, len(self.wells.envelopes) / 2), -2))
+        return int(round(in_one_well / max(1, len(self.wells.envelopes) / 2) / len(self.problem.domain.symmetry), -2))
 
     def _start(self, previous: Cloud | None, warm: MixtureModes | None) -> Cloud:
         """The network and its walkers for this stage: from the `previous` stage, a `warm` start, or the wells."""

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from ritzlib.numerics.forms import rayleigh_ritz
-from ritzlib.subspace.sampled.basis import DEPENDENT, Partition, candidate_products, mean_matrices, wide_basis
+from ritzlib.subspace.sampled.basis import DEPENDENT, Partition, candidate_products, mean_matrices, projected_basis, survivors
 from ritzlib.subspace.sampled.cloud import Cloud
 from ritzlib.subspace.sampled.ground import new_network
 from ritzlib.subspace.sampled.network import WellNetwork
@@ -26,13 +26,14 @@ def network_for_modes(cloud: Cloud, k: int, spare: int | None, width: int, batch
     operator, old = cloud.operator, cloud.net
     products = candidate_products(operator, old, k + (spare or 0))
     points = cloud.batches()
-    K, M = mean_matrices(wide_basis(operator, old, products, next(points)) for _ in range(batches))
+    K, M = mean_matrices(projected_basis(cloud, products, next(points)) for _ in range(batches))
+    survives = survivors(cloud, products)
     columns = torch.arange(len(M), device=M.device).view(len(old.wells), old.config["envelopes"], -1)
     features, invariants = old.wells[0].sizes[:2]
     first_product = features + invariants  # among one envelope's columns
 
     # The axes' features repeat what some products hold, so the products are chosen without them.
-    values, vectors = _ritz_pairs(K, M, columns[..., features:].flatten())
+    values, vectors = _ritz_pairs(K, M, columns[..., features:][survives[columns[..., features:]]])
     spare = _number_of_spares(values.cpu().numpy(), k, operator) if spare is None else spare
     vectors = vectors[:, : k + spare]
     count = vectors.shape[1]
@@ -44,7 +45,7 @@ def network_for_modes(cloud: Cloud, k: int, spare: int | None, width: int, batch
         kept = _needed_products(weights[i, first_product:], count)
         places.append(old.config["wells"][i] | {"quanta": products[i].degrees[kept].tolist()})
         kept_columns.append(columns[i][:, np.r_[:first_product, first_product + kept]])
-    vectors = _refined(K, M, torch.cat([some.flatten() for some in kept_columns]), vectors, operator.least_gap)
+    vectors = _refined(K, M, torch.cat([some[survives[some]] for some in kept_columns]), vectors, operator.least_gap)
 
     net = new_network(operator, **old.config | dict(wells=places, count=max(count, k), width=width))
     for well, i, own_columns in zip(net.wells, kept_wells, kept_columns):

@@ -82,7 +82,7 @@ class Trainer:
     def step(self, step: int, steps: int) -> Tensor:
         """Take this one of so many steps. Returns its k lowest Ritz values and their squared residuals, as (2, k)."""
         batch = self.cloud.training_batch()
-        inputs = self.operator.input_jets(self.net, batch.x)
+        inputs = [self.operator.input_jets(self.net, x) for x in self.net.symmetry.images(batch.x)]
         with torch.no_grad():
             applied = self.operator.apply(self.net, batch, inputs)
             values, C, residuals = ritz_residuals(applied, at_least=self.k)
@@ -106,7 +106,7 @@ class Trainer:
         self.cloud.rescale(applied.U[: batch.inside].square().sum(0).mean().rsqrt())
         return torch.stack([values[: self.k], squares])
 
-    def _residual_loss(self, batch: Batch, inputs: list[Inputs], C: Tensor, residuals: Tensor) -> Tensor:
+    def _residual_loss(self, batch: Batch, inputs: list[list[Inputs]], C: Tensor, residuals: Tensor) -> Tensor:
         """A linear function of U that has the loss's gradient.
 
         A Ritz value changes by δθ_j = 2 ∫ρ r_j δu_j, for its residual r_j. So the derivatives of u are needed only to
@@ -129,7 +129,7 @@ class Trainer:
         return self.learning_rate * min(MOST_SPEED_UP, math.sqrt(residual / REFERENCE_RESIDUAL))
 
     @torch.no_grad()
-    def _bounded_step(self, batch: Batch, inputs: list[Inputs], applied: Applied, C: Tensor) -> None:
+    def _bounded_step(self, batch: Batch, inputs: list[list[Inputs]], applied: Applied, C: Tensor) -> None:
         """The optimiser's step, shortened if it changes some Ritz function by more than `LONGEST_MOVE`."""
         before = [weights.clone() for weights in self.net.parameters()]
         self.optimizer.step()
@@ -141,7 +141,10 @@ class Trainer:
             for weights, old in zip(self.net.parameters(), before):
                 weights.lerp_(old, 1 - LONGEST_MOVE / longest)
 
-    def _values(self, batch: Batch, inputs: list[Inputs]) -> Tensor:
-        """Uᵀ (count, n), from a forward pass without derivatives."""
+    def _values(self, batch: Batch, inputs: list[list[Inputs]]) -> Tensor:
+        """Uᵀ (count, n), from a forward pass without derivatives. The `inputs` go by permutation, and then by well."""
+        return self.net.symmetry.project(self._unprojected(batch, at_image) for at_image in inputs)
+
+    def _unprojected(self, batch: Batch, inputs: list[Inputs]) -> Tensor:
         by_well = (well(jets.values(), batch.terms.log_scale) for well, jets in zip(self.net.wells, inputs))
         return reduce(torch.add, by_well)

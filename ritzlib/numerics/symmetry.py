@@ -1,0 +1,100 @@
+"""Exchange symmetry: the projection P f(x) = Σ_g χ(g) f(gx), over the permutations g of identical particles.
+
+χ(g) is the sign of g for fermions, and one for bosons. If H commutes with every g, then H P f = P H f. So a network and
+its image under H are both evaluated at the permuted points gx, and added with signs. Notebook 13 derives this.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import combinations, permutations, product
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ritzlib.numerics.sums import lowest_occupations, lowest_sums
+
+SAME_WIDTH = 0.3  # two particles whose widths differ less, in the logarithm, have about the same orbitals
+
+
+@dataclass(frozen=True)
+class Symmetry:
+    """The permutations within each of the `groups` of identical particles, on `dim` axes. Without groups, P f = f.
+
+    A group is an array (particles, axes of one particle) of the axes of x. An exchange multiplies P f by `sign`.
+
+    >>> pair = Symmetry(2, [np.array([[0], [1]])], sign=-1)
+    >>> pair.project(x[:, 0] for x in pair.images(torch.tensor([[5.0, 3.0]])))
+    tensor([2.])
+    """
+
+    dim: int
+    groups: Sequence[np.ndarray] = ()
+    sign: int = 1
+
+    def __len__(self) -> int:
+        return math.prod(math.factorial(len(group)) for group in self.groups)
+
+    @cached_property
+    def orders(self) -> np.ndarray:
+        """(permutations, d): gx is ``x[:, order]``. The identity comes first."""
+        orders = np.tile(np.arange(self.dim), (len(self), 1))
+        for order, permuted_groups in zip(orders, product(*map(permutations, self.groups))):
+            for group, permuted in zip(self.groups, permuted_groups):
+                order[group] = permuted
+        return orders
+
+    @cached_property
+    def signs(self) -> list[int]:
+        """χ(g) for each of the `orders`: the `sign` to the number of pairs of particles that it puts out of order."""
+        pairs = [pair for group in self.groups for pair in combinations(group[:, 0], 2)]
+        return [self.sign ** sum(bool(order[i] > order[j]) for i, j in pairs) for order in self.orders]
+
+    def images(self, x: Any) -> list[Any]:
+        """The permuted points gx, each (n, d), for an array or a tensor x."""
+        return [x, *(x[:, order] for order in self.orders[1:])]
+
+    def project(self, values: Iterable[Tensor]) -> Tensor:
+        """P f, from the `values` of f at the `images`."""
+        return reduce(torch.add, (value if sign > 0 else -value for sign, value in zip(self.signs, values)))
+
+    def without_signs(self) -> "Symmetry":
+        """The same permutations for bosons."""
+        return replace(self, sign=1)
+
+    def within_well(self, center: np.ndarray, axes: np.ndarray) -> "Symmetry":
+        """The stabiliser of a Gaussian with this `center` (d,) and `axes` (d, d): its groups share their orbitals.
+
+        Particles that sit in different places, as at two distant nuclei, may each be in their own lowest orbital.
+        """
+        widths = np.linalg.norm(axes, axis=0)
+        groups = []
+        for rest in self.groups:
+            while len(rest):
+                is_near = abs(center[rest] - center[rest[0]]) < widths[rest]
+                is_alike = (is_near & (abs(np.log(widths[rest] / widths[rest[0]])) < SAME_WIDTH)).all(1)
+                groups.append(rest[is_alike])
+                rest = rest[~is_alike]
+        return replace(self, groups=[group for group in groups if len(group) > 1])
+
+    def lowest_sums(self, levels: Sequence[np.ndarray], k: int) -> tuple[np.ndarray, np.ndarray]:
+        """As `sums.lowest_sums`, for one product of each kind that P tells apart and does not annihilate.
+
+        An *orbital* is a product over one particle's axes. A group's particles take orbitals in ascending order, and
+        no two fermions take the same one.
+        """
+        in_groups = [axis for group in self.groups for axis in group.ravel()]
+        axes = [axis for axis in range(self.dim) if axis not in in_groups]
+        energies = [levels[axis] for axis in axes]  # for each free axis, and then for each group
+        indices = [np.arange(len(levels[axis]))[:, None] for axis in axes]
+        for group in self.groups:
+            orbital_energies, orbitals = lowest_sums([levels[axis] for axis in group[0]], k + len(group))
+            sums, occupied = lowest_occupations(orbital_energies, len(group), k, exclusive=self.sign < 0)
+            energies.append(sums)
+            indices.append(orbitals[occupied].reshape(len(sums), -1))
+        sums, choices = lowest_sums(energies, k)
+        chosen = np.hstack([rows[choice] for rows, choice in zip(indices, choices.T)])
+        return sums, chosen[:, np.argsort(axes + in_groups)]
