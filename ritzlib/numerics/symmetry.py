@@ -74,8 +74,8 @@ class Symmetry:
         groups = []
         for rest in self.groups:
             while len(rest):
-                is_near = abs(center[rest] - center[rest[0]]) < widths[rest]
-                is_alike = (is_near & (abs(np.log(widths[rest] / widths[rest[0]])) < SAME_WIDTH)).all(1)
+                is_near = (abs(center[rest] - center[rest[0]]) < widths[rest]).all(1)
+                is_alike = is_near & (abs(np.log(widths[rest] / widths[rest[0]]).mean(1)) < SAME_WIDTH)
                 groups.append(rest[is_alike])
                 rest = rest[~is_alike]
         return replace(self, groups=[group for group in groups if len(group) > 1])

@@ -51,6 +51,7 @@ class Domain:
     inner_points: Any = ()  # (n, d), some in every piece, if the domain may have several
     is_product = False  # whether it is a product of intervals, each finite or not
     has_core = False  # whether `Sampler.uniform` can fill the inner half of a radius
+    has_centers = False  # whether some `invariants` are distances from fixed points, where a mode has a cusp
     has_cutoff = True  # whether it has `wall_functions`
     has_wall_chart = True  # whether its walls can be integrated over, as any condition but Dirichlet's needs
 

@@ -66,6 +66,7 @@ class Particles(Space):
         super().__init__(checks.integer("n·dim", self.n * self.particle_dim, 1, MAX_DIM))
         self.centers = _checked_centers(centers, self.particle_dim)
         checks.integer("n times the number of centers", self.n * len(self.centers), 0, MAX_CENTER_DISTANCES)
+        self.has_centers = len(self.centers) > 0
         checks.choice("statistics", statistics, ("distinguishable", "bosons", "fermions"))
         self.statistics = statistics
         self.spins = _checked_spins(spins, self.n, statistics)

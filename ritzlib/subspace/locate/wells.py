@@ -124,6 +124,24 @@ def leads_to_new_well(problem: Problem, wells: Wells, k: int, points: np.ndarray
     return bool(is_deeper or (len(minima) > len(known) and _is_new(landscape, low, known).any()))
 
 
+@np.errstate(all="ignore")
+def with_particle_axes(problem: Problem, well: Gaussians, rotate: bool) -> Gaussians:
+    """One well of `Particles`, made symmetric among the particles that share it, on axes that each belong to one.
+
+    With `rotate`, it is first fitted along its normal modes, so that it holds the particles' correlation. Its axes are
+    the symmetric root of its covariance (Löwdin's choice), since an exchange of particles only permutes those.
+    """
+    symmetry = problem.domain.symmetry.within_well(well.centers[0], well.axes[0])
+    if rotate:
+        landscape = Landscape(problem)
+        rotated, at_rest = descend(landscape, well.in_frame(landscape.normal_modes(well)))
+        well = rotated if at_rest.all() else well
+    center = np.mean(symmetry.images(well.centers), 0)
+    covariance = np.mean([axes.T @ axes for axes in symmetry.images(well.axes[0])], 0)
+    variances, directions = np.linalg.eigh(covariance)
+    return Gaussians(center, np.ones_like(center), directions * np.sqrt(variances) @ directions.T)
+
+
 def _has_walls_along_axes(domain: Domain) -> bool:
     """Whether the domain is a box. Its Gaussians keep the axes of x, along which its modes may separate."""
     return domain.is_product and bool(domain.sides)

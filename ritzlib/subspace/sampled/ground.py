@@ -18,6 +18,7 @@ from ritzlib.numerics.symmetry import Symmetry
 from ritzlib.numerics.tensors import like
 from ritzlib.numerics.walkers import Mixture, Walkers
 from ritzlib.subspace.locate.landscape import HUGE, Gaussians
+from ritzlib.subspace.locate.wells import with_particle_axes
 from ritzlib.subspace.sampled.basis import wide_basis
 from ritzlib.subspace.sampled.cloud import Cloud, log_weights_of
 from ritzlib.subspace.sampled.features import FEATURES
@@ -37,9 +38,9 @@ LEAST_LOOSE = 3  # particles that get an envelope, however many inputs that make
 
 
 @torch.no_grad()
-def ground_states(operator: Operator, walkers: int, power: float, batches: int, own_exponents: bool) -> Cloud:
+def ground_states(operator: Operator, walkers: int, power: float, batches: int, own_exponents: bool, rotate: bool) -> Cloud:
     """A network whose functions are its envelopes, and walkers that follow them. Each Newton step takes `batches`."""
-    cloud = Cloud(operator, _gaussian_network(operator), _first_walkers(operator, walkers), power)
+    cloud = Cloud(operator, _gaussian_network(operator, rotate), _first_walkers(operator, walkers), power)
     confined = _confine(cloud)
     for _ in range(NEWTON_STEPS):
         _normalise(cloud)
@@ -79,13 +80,16 @@ def _first_walkers(operator: Operator, count: int) -> Walkers:
     return Walkers(x, Mixture.around(*(torch.tensor(array, device=device) for array in arrays)), operator.generator)
 
 
-def _gaussian_network(operator: Operator) -> MixtureModes:
+def _gaussian_network(operator: Operator, rotate: bool) -> MixtureModes:
     """In each well, fit J = constant + Σ b_i s_i − p_i s_i²/2 so that c √ρ exp(J) is nearest to the Gaussian state."""
-    g, problem = operator.wells.envelopes, operator.problem
-    samples = [_samples(operator, g[[i]]) for i in range(len(g))]
-    places = [_well_config(operator, g[[i]], x) for i, x in enumerate(samples)]
+    problem, envelopes = operator.problem, operator.wells.envelopes
+    gaussians = [envelopes[[i]] for i in range(len(envelopes))]
+    if len(problem.domain.particle_masks):  # at a cusp, a Hessian is noise
+        gaussians = [with_particle_axes(problem, g, rotate and not problem.domain.has_centers) for g in gaussians]
+    samples = [_samples(operator, g) for g in gaussians]
+    places = [_well_config(operator, g, x) for g, x in zip(gaussians, samples)]
     walls = dict(dirichlet=problem.dirichlet.tolist(), periods=problem.periods.tolist())
-    net = new_network(operator, wells=places, width=1, envelopes=1, count=len(g), **walls)
+    net = new_network(operator, wells=places, width=1, envelopes=1, count=len(places), **walls)
     net.symmetry = Symmetry(operator.domain.dim)
     for i, (well, x) in enumerate(zip(net.wells, samples)):
         linear, quadratic = well.features.values(well.coordinates(x))[:2].double()

@@ -155,7 +155,7 @@ class Run:
         """A step's cost grows with d, k and the numbers of wells and permutations, so `WORK` buys fewer steps."""
         dim = self.problem.domain.dim
         in_one_well = np.clip(WORK / (dim * (50 + max(self.k, dim))), LEAST_STEPS, MOST_STEPS)
-        return int(round(in_one_well / max(1, len(self.wells.envelopes) / 2) / len(self.problem.domain.symmetry), -2))
+        return int(round(in_one_well / max(1, len(self.wells.envelopes) / 2) / max(1, len(self.problem.domain.symmetry) / 4), -2))
 
     def _start(self, previous: Cloud | None, warm: MixtureModes | None) -> Cloud:
         """The network and its walkers for this stage: from the `previous` stage, a `warm` start, or the wells."""
@@ -169,7 +169,8 @@ class Run:
             cloud = start.widened(previous, max(stage.width, previous.net.config["width"]), walkers)
         else:
             batches = int(np.clip(stage.steps // 30, 4, 32))  # a short run should not spend its time on the start
-            cloud = ground_states(self.operator, walkers, self.power, batches // 2, self.method.own_exponents)
+            switches = self.method.own_exponents, self.method.normal_modes
+            cloud = ground_states(self.operator, walkers, self.power, batches // 2, *switches)
             cloud = start.network_for_modes(cloud, self.k, self.method.spare, stage.width, 2 * batches)
         cloud.burn_in(8)
         return cloud
