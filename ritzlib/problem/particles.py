@@ -81,8 +81,11 @@ class Particles(Space):
         each = np.eye(self.n)
         self._incidence = np.vstack([each[first] - each[second], each.repeat(len(self.centers), 0)])
         self._offsets = np.vstack([np.zeros((len(first), self.particle_dim)), np.tile(self.centers, (self.n, 1))])
-        if self.particle_dim == 1:  # on a line a distance has a kink, whose δ function no sample would see
-            self._incidence, self._offsets = self._incidence[:0], self._offsets[:0]
+        if self.particle_dim == 1:
+            # A distance has a kink, whose δ function no sample would see. It cancels only between like fermions.
+            groups = np.repeat(range(len(self.spins)), self.spins) if statistics == "fermions" else np.arange(self.n)
+            kept = np.flatnonzero(groups[first] == groups[second])
+            self._incidence, self._offsets = self._incidence[kept], self._offsets[kept]
 
     @property
     def has_gauss_rule(self) -> bool:

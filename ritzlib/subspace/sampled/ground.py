@@ -33,6 +33,7 @@ WAYPOINTS = 17  # from one well to another
 LARGEST_RISE = 1.0  # of an envelope's logarithm on that way; with more, its own well gets too few of the walkers
 CONFINEMENT = 1.5  # times the decay that would just cancel such a rise
 LOOSE = 0.35  # scales one particle's decay rate in a further envelope; hydrogen's third shell has 1/3
+PULLED, TRAPPED = 20, 20  # see `_binding`; a harmonic trap gives at least 45 quanta, and an atom one or two
 MOST_INPUTS = 1500  # of all of a well's envelopes together; the start's cost goes with the square
 LEAST_LOOSE = 3  # particles that get an envelope, however many inputs that makes
 
@@ -246,21 +247,28 @@ def _with_loose_envelopes(cloud: Cloud) -> Cloud:
 
 
 def _loose_axes(cloud: Cloud) -> np.ndarray:
-    """For each envelope, a mask (d,) of the axes that it holds loosely. The first holds none so.
+    """For each envelope, a mask (d,) of the axes that it holds loosely. The first is meant for the ground state.
 
-    The next ones hold one particle each, those with the least kinetic energy first. Of particles that share their
-    orbitals, the last stands for all. Only one fermion of such a group fits into the tight orbital, so a further
-    envelope holds all the others loosely.
+    Only one fermion of a group fits into the tight orbital, so the first envelope holds the others loosely. The second
+    holds none so, and the rest one particle each, the most weakly bound first. Of particles that share their orbitals,
+    the last stands for all. A particle in a trap is never loose: there, excited states decay as the ground state does.
     """
-    operator, well = cloud.operator, cloud.net.wells[0]
-    domain, axes = operator.domain, np.arange(operator.domain.dim)
+    domain, well = cloud.operator.domain, cloud.net.wells[0]
     symmetry = domain.symmetry.within_well(well.center, well.axes)
-    not_last = np.isin(axes, [axis for group in symmetry.groups for axis in group[:-1].flat])
-    not_first = np.isin(axes, [axis for group in symmetry.groups for axis in group[1:].flat])
+    not_first = np.isin(range(domain.dim), [axis for group in symmetry.groups for axis in group[1:].flat])
+    not_last = np.isin(range(domain.dim), [axis for group in symmetry.groups for axis in group[:-1].flat])
 
-    particles = domain.particle_masks[~(domain.particle_masks @ not_last)]
-    kinetic_energies = particles @ operator.metric(well).matrix.diagonal()
+    bindings = np.array([_binding(cloud, mask) for mask in domain.particle_masks])
+    particles = domain.particle_masks[[i for i in bindings.argsort() if bindings[i] < TRAPPED]]
+    for_ground_state = not_first & particles.any(0) & (symmetry.sign < 0)
     most = max(LEAST_LOOSE, MOST_INPUTS // sum(well.sizes[:2]) - 1)
-    loosest = particles[np.sort(kinetic_energies.argsort()[:most])]
-    masks = np.vstack([np.zeros(domain.dim, bool), loosest, not_first & (symmetry.sign < 0)])
+    masks = np.vstack([for_ground_state, np.zeros(domain.dim, bool), particles[~(particles @ not_last)][:most]])
     return masks[np.sort(np.unique(masks, axis=0, return_index=True)[1])]
+
+
+def _binding(cloud: Cloud, mask: np.ndarray) -> float:
+    """The median rise of w, in quanta, when the particle with this `mask` (d,) moves `PULLED` times as far out."""
+    operator, x = cloud.operator, cloud.walkers.x
+    pulled = x + (PULLED - 1) * like(mask, x) * (x - like(operator.center, x))
+    rises = (operator.problem.potential.unchecked(pulled) - operator.problem.potential(x)) / operator.problem.density(x)
+    return float(rises.median()) / operator.unit

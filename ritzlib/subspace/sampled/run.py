@@ -30,6 +30,7 @@ WIDTH, MOST_WIDTH = 64, 256  # of the hidden layers: at first, and after any num
 POINTS_FOR_A_MODE = 12  # at least, in a batch, so that M is well conditioned
 WORK = 2.4e6  # the budget of one training run, a minute or two; a step costs about d · (50 + max(k, d))
 LEAST_STEPS, MOST_STEPS = 1000, 5000  # of a default stage in one well
+FULL_BUDGET = 4  # permutations of identical particles; up to so many, a run takes that many times as long
 MOST_SEARCHES = 3  # for wells; each costs a whole training
 LOG_EVERY = 100  # steps; and once after the first ones, since the start may be good enough
 INTERRUPTED_POINTS = 2**14  # for the estimate after Ctrl-C, which must be quick
@@ -141,8 +142,9 @@ class Run:
         points = max(method.points, POINTS_FOR_A_MODE * self.k)
         # Every second point is also projected onto a wall, and both counts must be multiples of GROUPS.
         points = 2 * GROUPS * math.ceil(points / (2 * GROUPS))
+        evaluation_points = int(method.evaluation_points / self._cost_of_permutations())
         is_scan = warm is not None and not same_problem
-        first = Stage(self._default_steps(), width, points, method.evaluation_points, stop_at_tol=is_scan)
+        first = Stage(self._default_steps(), width, points, evaluation_points, stop_at_tol=is_scan)
         if method.steps is not None:
             stages = [replace(first, steps=method.steps)]
         elif warm and same_problem:
@@ -155,7 +157,11 @@ class Run:
         """A step's cost grows with d, k and the numbers of wells and permutations, so `WORK` buys fewer steps."""
         dim = self.problem.domain.dim
         in_one_well = np.clip(WORK / (dim * (50 + max(self.k, dim))), LEAST_STEPS, MOST_STEPS)
-        return int(round(in_one_well / max(1, len(self.wells.envelopes) / 2) / max(1, len(self.problem.domain.symmetry) / 4), -2))
+        return int(round(in_one_well / max(1, len(self.wells.envelopes) / 2) / self._cost_of_permutations(), -2))
+
+    def _cost_of_permutations(self) -> float:
+        """What divides the steps and the evaluation points, so that many permutations take no longer than a few."""
+        return max(1, len(self.problem.domain.symmetry) / FULL_BUDGET)
 
     def _start(self, previous: Cloud | None, warm: MixtureModes | None) -> Cloud:
         """The network and its walkers for this stage: from the `previous` stage, a `warm` start, or the wells."""

@@ -12,6 +12,7 @@ from ritzlib.subspace.sampled.network import WellNetwork
 from ritzlib.subspace.sampled.operator import Operator
 
 LEAST_WEIGHT = 1e-3  # a product or a well with less of the first functions' mass is not worth its time in each step
+PRODUCTS_FOR_A_MODE = 2  # at most
 LEAST_SPARES = 2
 CLEAR_GAP = 0.3  # of the spread of the wanted values; a mode that is closer above them becomes a spare
 NEWTON_STEPS, DAMPING = 6, 0.1  # see `Partition`
@@ -28,21 +29,27 @@ def network_for_modes(cloud: Cloud, k: int, spare: int | None, width: int, batch
     points = cloud.batches()
     K, M = mean_matrices(projected_basis(cloud, products, next(points)) for _ in range(batches))
     survives = survivors(cloud, products)
-    columns = torch.arange(len(M), device=M.device).view(len(old.wells), old.config["envelopes"], -1)
     features, invariants = old.wells[0].sizes[:2]
     first_product = features + invariants  # among one envelope's columns
+    envelopes = old.config["envelopes"]
+    by_well = torch.arange(len(M), device=M.device).split([envelopes * (first_product + len(p.degrees)) for p in products])
+    columns = [some.view(envelopes, -1) for some in by_well]
 
     # The axes' features repeat what some products hold, so the products are chosen without them.
-    values, vectors = _ritz_pairs(K, M, columns[..., features:][survives[columns[..., features:]]])
+    without_features = torch.cat([some[:, features:].flatten() for some in columns])
+    values, vectors = _ritz_pairs(K, M, without_features[survives[without_features]])
     spare = _number_of_spares(values.cpu().numpy(), k, operator) if spare is None else spare
     vectors = vectors[:, : k + spare]
     count = vectors.shape[1]
-    weights = (vectors.square().sum(1) * M.diagonal())[columns].sum(1)  # (wells, one envelope's columns)
+    masses = vectors.square().sum(1) * M.diagonal()
+    weights = [masses[some].sum(0) for some in columns]  # for each well, by one envelope's columns
     kept_wells = [i for i in range(len(old.wells)) if weights[i].sum() > LEAST_WEIGHT]
 
+    # An excitation that identical particles share is a sum of about one product for each of them.
+    most = PRODUCTS_FOR_A_MODE * count * max(map(len, old.symmetry.groups), default=1)
     places, kept_columns = [], []
     for i in kept_wells:
-        kept = _needed_products(weights[i, first_product:], count)
+        kept = _needed_products(weights[i][first_product:], most)
         places.append(old.config["wells"][i] | {"quanta": products[i].degrees[kept].tolist()})
         kept_columns.append(columns[i][:, np.r_[:first_product, first_product + kept]])
     vectors = _refined(K, M, torch.cat([some[survives[some]] for some in kept_columns]), vectors, operator.least_gap)
@@ -77,9 +84,9 @@ def _number_of_spares(values: np.ndarray, k: int, operator: Operator) -> int:
     return LEAST_SPARES + int(is_close.sum())
 
 
-def _needed_products(weights: Tensor, count: int) -> np.ndarray:
-    """The indices of the products to keep for `count` functions: the constant, and at most two for each function."""
-    heaviest = weights.argsort(descending=True)[: 2 * count]
+def _needed_products(weights: Tensor, most: int) -> np.ndarray:
+    """The indices of the products to keep: the constant, and the heaviest ones, up to the `most`."""
+    heaviest = weights.argsort(descending=True)[:most]
     return np.union1d([0], heaviest[weights[heaviest] > LEAST_WEIGHT].cpu().numpy())
 
 
