@@ -17,7 +17,7 @@ from torch import Tensor
 
 from ritzlib.numerics.sums import lowest_occupations, lowest_sums
 
-SAME_WIDTH = 0.3  # two particles whose widths differ less, in the logarithm, have about the same orbitals
+NESTED = 8  # of two particles in one place, one that is this many times narrower sits in a well of its own
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class Symmetry:
         groups = []
         for rest in self.groups:
             while len(rest):
-                is_near = (abs(center[rest] - center[rest[0]]) < widths[rest]).all(1)
-                is_alike = is_near & (abs(np.log(widths[rest] / widths[rest[0]]).mean(1)) < SAME_WIDTH)
+                narrower, wider = np.sort(np.broadcast_arrays(widths[rest], widths[rest[0]]), axis=0)
+                is_alike = ((abs(center[rest] - center[rest[0]]) < wider) & (wider < NESTED * narrower)).all(1)
                 groups.append(rest[is_alike])
                 rest = rest[~is_alike]
         return replace(self, groups=[group for group in groups if len(group) > 1])

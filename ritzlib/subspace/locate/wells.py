@@ -137,9 +137,9 @@ def with_particle_axes(problem: Problem, well: Gaussians, rotate: bool) -> Gauss
         rotated, at_rest = descend(landscape, well.in_frame(landscape.normal_modes(well)))
         well = rotated if at_rest.all() else well
     center = np.mean(symmetry.images(well.centers), 0)
-    covariance = np.mean([axes.T @ axes for axes in symmetry.images(well.axes[0])], 0)
-    variances, directions = np.linalg.eigh(covariance)
-    return Gaussians(center, np.ones_like(center), directions * np.sqrt(variances) @ directions.T)
+    precision = np.mean([np.linalg.inv(axes.T @ axes) for axes in symmetry.images(well.axes[0])], 0)
+    precisions, directions = np.linalg.eigh(precision)
+    return Gaussians(center, np.ones_like(center), directions / np.sqrt(precisions) @ directions.T)
 
 
 def _has_walls_along_axes(domain: Domain) -> bool:

@@ -33,7 +33,7 @@ WAYPOINTS = 17  # from one well to another
 LARGEST_RISE = 1.0  # of an envelope's logarithm on that way; with more, its own well gets too few of the walkers
 CONFINEMENT = 1.5  # times the decay that would just cancel such a rise
 LOOSE = 0.35  # scales one particle's decay rate in a further envelope; hydrogen's third shell has 1/3
-PULLED, TRAPPED = 20, 20  # see `_binding`; a harmonic trap gives at least 45 quanta, and an atom one or two
+PULLED, TRAPPED = 100, 20  # see `_binding`; a harmonic trap gives about a thousand quanta, and an atom one or two
 MOST_INPUTS = 1500  # of all of a well's envelopes together; the start's cost goes with the square
 LEAST_LOOSE = 3  # particles that get an envelope, however many inputs that makes
 

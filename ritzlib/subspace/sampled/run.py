@@ -30,7 +30,8 @@ WIDTH, MOST_WIDTH = 64, 256  # of the hidden layers: at first, and after any num
 POINTS_FOR_A_MODE = 12  # at least, in a batch, so that M is well conditioned
 WORK = 2.4e6  # the budget of one training run, a minute or two; a step costs about d · (50 + max(k, d))
 LEAST_STEPS, MOST_STEPS = 1000, 5000  # of a default stage in one well
-FULL_BUDGET = 4  # permutations of identical particles; up to so many, a run takes that many times as long
+MOST_PASSES = 8000  # through the network in a default stage, where each step takes one for each permutation
+FULL_ESTIMATE = 4  # permutations; with more, the estimate draws fewer points, so that it takes no longer
 MOST_SEARCHES = 3  # for wells; each costs a whole training
 LOG_EVERY = 100  # steps; and once after the first ones, since the start may be good enough
 INTERRUPTED_POINTS = 2**14  # for the estimate after Ctrl-C, which must be quick
@@ -142,7 +143,7 @@ class Run:
         points = max(method.points, POINTS_FOR_A_MODE * self.k)
         # Every second point is also projected onto a wall, and both counts must be multiples of GROUPS.
         points = 2 * GROUPS * math.ceil(points / (2 * GROUPS))
-        evaluation_points = int(method.evaluation_points / self._cost_of_permutations())
+        evaluation_points = int(method.evaluation_points * min(1, FULL_ESTIMATE / len(self.problem.domain.symmetry)))
         is_scan = warm is not None and not same_problem
         first = Stage(self._default_steps(), width, points, evaluation_points, stop_at_tol=is_scan)
         if method.steps is not None:
@@ -157,11 +158,8 @@ class Run:
         """A step's cost grows with d, k and the numbers of wells and permutations, so `WORK` buys fewer steps."""
         dim = self.problem.domain.dim
         in_one_well = np.clip(WORK / (dim * (50 + max(self.k, dim))), LEAST_STEPS, MOST_STEPS)
-        return int(round(in_one_well / max(1, len(self.wells.envelopes) / 2) / self._cost_of_permutations(), -2))
-
-    def _cost_of_permutations(self) -> float:
-        """What divides the steps and the evaluation points, so that many permutations take no longer than a few."""
-        return max(1, len(self.problem.domain.symmetry) / FULL_BUDGET)
+        in_one_well = min(in_one_well, MOST_PASSES / len(self.problem.domain.symmetry))
+        return max(LOG_EVERY, int(round(in_one_well / max(1, len(self.wells.envelopes) / 2), -2)))
 
     def _start(self, previous: Cloud | None, warm: MixtureModes | None) -> Cloud:
         """The network and its walkers for this stage: from the `previous` stage, a `warm` start, or the wells."""
