@@ -28,6 +28,8 @@ _NEGLIGIBLE_ENERGY = 100  # in kT; a wall this high up changes no rate
 # Nonrelativistic, with an infinitely heavy nucleus, in hartrees: 1¹S, 2³S, 2¹S, 2³P and 2¹P. G. W. F. Drake, "High
 # precision calculations for helium", Springer Handbook of Atomic, Molecular, and Optical Physics (2006).
 _HELIUM = np.repeat([-2.903724377, -2.175229378, -2.145974046, -2.133164191, -2.123843086], [1, 1, 1, 3, 3])
+# Likewise for lithium's 2S and 2P: Z.-C. Yan, M. Tambasco and G. W. F. Drake, Phys. Rev. A 57, 1652 (1998).
+_LITHIUM = np.repeat([-7.478060324, -7.410156532], [1, 3])
 
 
 def phi4_ring(dim: int = 8, k: int = 10) -> Case:
@@ -135,6 +137,84 @@ def helium(k: int = 9) -> Case:
 
     spectrum = _HELIUM[: checks.integer("k", k, most=len(_HELIUM))].copy()
     return Case(Problem(Particles(2, centers=[(0, 0, 0)]), potential, diffusion=0.5), spectrum)
+
+
+def atom(charge: float, electrons: Particles) -> Problem:
+    """A = ½ and w = Σ_(i<j) 1/r_ij − Σ_i charge/r_i, in atomic units.
+
+    Parameters
+    ----------
+    charge : float
+        Of a nucleus at the origin.
+    electrons : Particles
+        In three dimensions, with the origin as their centre.
+
+    Examples
+    --------
+    >>> triplets = atom(2, Particles(2, centers=[(0, 0, 0)], statistics="fermions"))
+    """
+    pairs = math.comb(electrons.n, 2)
+
+    def potential(x: Tensor) -> Tensor:
+        inverses = 1 / electrons.invariants(x)
+        return inverses[:, :pairs].sum(1) - charge * inverses[:, pairs:].sum(1)
+
+    return Problem(electrons, potential, diffusion=0.5)
+
+
+def lithium(k: int = 1) -> Case:
+    """The `atom` with two electrons of spin up and one of spin down. The levels are Yan, Tambasco and Drake's.
+
+    Parameters
+    ----------
+    k : int, default 1
+        At most 4.
+
+    Examples
+    --------
+    >>> lithium(2).spectrum.round(4)
+    array([-7.4781, -7.4102])
+    """
+    electrons = Particles(3, centers=[(0, 0, 0)], statistics="fermions", spins=(2, 1))
+    return Case(atom(3, electrons), _LITHIUM[: checks.integer("k", k, most=len(_LITHIUM))].copy())
+
+
+def springs(n: int = 3, dim: int = 2, statistics: str = "fermions", k: int = 4, coupling: float = 1.0) -> Case:
+    """Identical particles in a trap: A = ½ and w = ‖x‖²/2 + (coupling/2) Σ_(i<j) ‖x_i − x_j‖².
+
+    Their centre has the frequency one, and all else ω = √(1 + n · coupling). Count the states of n free particles by
+    their number of quanta. A first difference of those counts takes out one axis of the centre, and leaves the rest.
+
+    Parameters
+    ----------
+    n : int, default 3
+    dim : int, default 2
+    statistics : str, default "fermions"
+        Or ``"bosons"``.
+    k : int, default 4
+    coupling : float, default 1.0
+
+    Examples
+    --------
+    >>> springs(3, 1, coupling=0).spectrum
+    array([4.5, 5.5, 6.5, 6.5])
+    """
+    particles = Particles(n, dim, statistics=statistics)
+
+    def potential(x: Tensor) -> Tensor:
+        positions = x.reshape(len(x), n, dim)
+        return ((1 + n * coupling) * x.square().sum(1) - coupling * positions.sum(1).square().sum(1)) / 2
+
+    most = math.comb(n, 2) + 2 * checks.integer("k", k)  # quanta
+    orbitals = np.indices([most + 1] * dim).sum(0).ravel()
+    counts = np.zeros((n + 1, most + 1), int)  # of the states, by the numbers of particles and of quanta
+    counts[0, 0] = 1
+    for quanta in orbitals[orbitals <= most]:
+        for m in range(n, 0, -1) if statistics == "fermions" else range(1, n + 1):
+            counts[m, quanta:] += counts[m - 1, : most + 1 - quanta]
+    internal = np.repeat(np.arange(most + 1), np.diff(np.r_[[0] * dim, counts[n]], dim).clip(max=k))
+    levels = [math.sqrt(1 + n * coupling) * (internal + (n - 1) * dim / 2)] + [np.arange(k) + 0.5] * dim
+    return Case(Problem(particles, potential, diffusion=0.5), cases.level_sums(levels, k))
 
 
 def hydrogen(k: int = 5) -> Case:

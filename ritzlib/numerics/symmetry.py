@@ -13,10 +13,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from ritzlib.numerics.sums import lowest_occupations, lowest_sums
 
+OVERLAPPING = 2  # widths; two Gaussian orbitals that are closer overlap by more than 0.6
 NESTED = 8  # of two particles in one place, one that is this many times narrower sits in a well of its own
 
 
@@ -65,19 +67,20 @@ class Symmetry:
         """The same permutations for bosons."""
         return replace(self, sign=1)
 
-    def within_well(self, center: np.ndarray, axes: np.ndarray) -> "Symmetry":
-        """The stabiliser of a Gaussian with this `center` (d,) and `axes` (d, d): its groups share their orbitals.
+    def within_well(self, center: np.ndarray, axes: np.ndarray, reach: float = OVERLAPPING) -> "Symmetry":
+        """The exchanges among particles that share their orbitals, in a Gaussian with `center` (d,) and `axes` (d, d).
 
-        Particles that sit in different places, as at two distant nuclei, may each be in their own lowest orbital.
+        Those are linked by distances of less than `reach` widths. Two fermions that sit in different places, as at two
+        distant nuclei, may each be in their own lowest orbital.
         """
         widths = np.linalg.norm(axes, axis=0)
         groups = []
-        for rest in self.groups:
-            while len(rest):
-                narrower, wider = np.sort(np.broadcast_arrays(widths[rest], widths[rest[0]]), axis=0)
-                is_alike = ((abs(center[rest] - center[rest[0]]) < wider) & (wider < NESTED * narrower)).all(1)
-                groups.append(rest[is_alike])
-                rest = rest[~is_alike]
+        for group in self.groups:
+            wider = np.maximum(widths[group], widths[group][:, None])  # (particles, particles, axes of one)
+            narrower = np.minimum(widths[group], widths[group][:, None])
+            is_near = abs(center[group] - center[group][:, None]) < reach * wider
+            count, labels = connected_components((is_near & (wider < NESTED * narrower)).all(2))
+            groups += [group[labels == label] for label in range(count)]
         return replace(self, groups=[group for group in groups if len(group) > 1])
 
     def lowest_sums(self, levels: Sequence[np.ndarray], k: int) -> tuple[np.ndarray, np.ndarray]:

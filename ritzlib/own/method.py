@@ -52,7 +52,8 @@ class Method:
 
         They need not be orthogonal, normalised or in order. The function gets float64 points on the generator's
         device, or float32 ones if it fails on those, and is differentiated by autograd. Torch's global generator is
-        seeded too, so `nn.Linear` starts alike for one seed.
+        seeded too, so `nn.Linear` starts alike for one seed. On `Particles` with `statistics`, `solve` adds the values
+        at all the exchanged points, with signs for fermions, so only that part of your functions counts.
         """
         raise NotImplementedError(f"{type(self).__name__} must define train(self, problem, k, generator)")
 

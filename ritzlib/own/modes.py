@@ -49,8 +49,11 @@ class GivenModes(UsersModes):
         return modes
 
     def functions(self, x: Tensor) -> Tensor:
-        """The user's functions (n, m), in float64."""
+        """The user's functions (n, m) in float64, summed over the exchanges of any identical particles."""
         self.require_code()
+        return self.domain.symmetry.project(map(self._unprojected, self.domain.symmetry.images(x)))
+
+    def _unprojected(self, x: Tensor) -> Tensor:
         return self.function(x.to(**self.placement, copy=True)).reshape(len(x), -1).to(x)
 
     def forward(self, x: Tensor) -> Tensor:

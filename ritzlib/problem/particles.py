@@ -24,8 +24,8 @@ class Particles(Space):
     """All of R^(n·dim), read as ``x.reshape(-1, n, dim)``: the positions of n particles.
 
     The network also sees the distances between the particles, and from each particle to each centre, so it can form
-    the cusps of a Coulomb potential. On a line it sees no distances, so the potential should be smooth there. The
-    attribute `dim` is n·dim, as for any domain, and `particle_dim` is dim.
+    the cusps of a Coulomb potential. On a line it sees only those between fermions of one group, so elsewhere the
+    potential should be smooth there. The attribute `dim` is n·dim, as for any domain, and `particle_dim` is dim.
 
     Parameters
     ----------

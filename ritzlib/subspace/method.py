@@ -50,8 +50,8 @@ class Subspace:
         converged. With None, the aim is 1e-8 and 1e-5 is accepted; on sampled points, 2e-5 and 1e-2. There a `tol`
         that the usual budget misses buys a second stage, with a larger network and batch and about four times the work.
     steps : int, default None
-        The whole budget of training steps. None takes a minute or two. A layer of sines trains only once it can grow
-        no more. Piecewise polynomials have nothing to train, and ignore this.
+        The whole budget of training steps. None takes a minute or two, or three with identical particles. A layer of
+        sines trains only once it can grow no more. Piecewise polynomials have nothing to train, and ignore this.
     width : int, default None
         Of each well's two hidden layers; None is 64 at first. With Gauss rules, the most sines, or the most polynomials
         on one axis; None is 2000, and a larger width also allows more time.
@@ -60,7 +60,8 @@ class Subspace:
     points : int, default 512
         Used in each step; at least twelve for each mode are.
     evaluation_points : int, default 2^19
-        The most that the final estimate draws. A second stage draws six times as many.
+        The most that the final estimate draws. A second stage draws six times as many. With p > 4 permutations of
+        identical particles it draws 4/p of these.
     learning_rate : float, default 0.003
         For residuals of a thousandth of the well's level spacing. It goes with their root, to five times this.
     estimator : str, default "residual"
@@ -70,9 +71,9 @@ class Subspace:
     adaptive : bool, default True
         Walkers that follow a tempered density, which reaches into the modes' tails. With False they follow ρΣu².
     own_exponents : bool, default True
-        On `Particles`, a further envelope for each of the first three particles.
+        On `Particles`, further envelopes, each of which holds some particles loosely.
     normal_modes : bool, default True
-        Turn the axes to the potential's normal modes, unless the domain is a box or `Particles`.
+        Turn the axes to the potential's normal modes, unless the domain is a box, or `Particles` with `centers`.
     corners : bool, default True
         The singular functions at a polygon's corners.
 

@@ -114,4 +114,7 @@ PROBLEMS = {
     "ring": Benchmark(inseparable.phi4_ring, PRUNED, 5),
     "rotors": Benchmark(inseparable.rotors, PRUNED, 5),
     "helium": Benchmark(inseparable.helium, DRAKE, 9),
+    # Identical particles.
+    "lithium": Benchmark(inseparable.lithium, "Z.-C. Yan, M. Tambasco and G. W. F. Drake, Phys. Rev. A 57 (1998)", 9),
+    "trapped_fermions": Benchmark(inseparable.springs, CLOSED, 14),
 }

@@ -21,7 +21,8 @@ def far_field(landscape: Landscape, well: Gaussians, escaped: Gaussians) -> tupl
     """
     if landscape.domain.bounded:
         return math.inf, math.inf
-    escaped_levels = energies_with_walls(landscape, escaped)[0] if len(escaped) else np.zeros(0)
+    escaped_levels, quanta = energies_with_walls(landscape, escaped) if len(escaped) else np.zeros((2, 0))
+    escaped_levels += escaped.excitations(landscape.domain.symmetry, quanta, 1)[:, 0]  # of fermions that stay behind
     escape_directions = (escaped.centers - well.centers) @ np.linalg.inv(well.axes[0])
     directions = landscape.rng.normal(size=(RAYS, landscape.domain.dim))
     directions = np.vstack([directions, escape_directions[escape_directions.any(1)]])

@@ -56,6 +56,16 @@ class Gaussians:
         """These Gaussians and their copies with identical particles exchanged, by permutation."""
         return Gaussians(np.vstack(symmetry.images(self.centers)), np.vstack(symmetry.images(self.widths)), self.frame)
 
+    def excitations(self, symmetry: Symmetry, quanta: np.ndarray, k: int) -> np.ndarray:
+        """The k lowest levels (m, k) of oscillators with these `quanta` (m, d), less the zero-point energy.
+
+        Only the states with the `symmetry` count, so the first level of fermions in one place is above zero.
+        """
+        n = np.arange(k + symmetry.dim)  # enough for one fermion on each axis
+        in_wells = map(symmetry.within_well, self.centers, self.axes)
+        levels = [kind.lowest_sums(np.outer(spacings, n), k)[0] for kind, spacings in zip(in_wells, quanta)]
+        return np.reshape(levels, (-1, k))
+
     def in_frame(self, frame: np.ndarray) -> "Gaussians":
         """The Gaussians whose axes are the rows of another frame, and that have the same variances along those."""
         return Gaussians(self.centers, np.sqrt(self.widths**2 @ (self.frame @ np.linalg.inv(frame)) ** 2), frame)

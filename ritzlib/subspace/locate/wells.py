@@ -2,8 +2,8 @@
 
 This is multistart minimisation of the energy of a Gaussian state. Each round descends from the wells so far, from
 random points around them, and from the dips that a scan around the newest ones has met. A well is *low* if it may hold
-one of the lowest k modes. The search ends when a round finds no new low well. Of wells that differ only by an exchange of
-identical particles, one stands for all.
+one of the lowest k modes. The search ends when a round finds no new low well. Of wells that differ only by an
+exchange of identical particles, one stands for all.
 """
 
 import math
@@ -58,7 +58,9 @@ class Wells:
         """Whether a network for these wells can start a solve for the `others`: no well is new, or much deeper."""
         g = self.minima.images(symmetry)
         distances = abs((others.minima.centers[:, None] - g.centers) @ np.linalg.inv(g.frame) / g.widths).max(2)
-        drops = (self.levels - self.levels[0])[distances.argmin(1) % len(self.levels)] - (others.levels - others.levels[0])
+        drops = (self.levels - self.levels[0])[distances.argmin(1) % len(self.levels)] - (
+            others.levels - others.levels[0]
+        )
         return bool(distances.min(1).max() < MOST_SHIFT and drops.max() < MOST_DROP * self.quanta.min())
 
     def as_lists(self) -> dict[str, Any]:
@@ -122,24 +124,6 @@ def leads_to_new_well(problem: Problem, wells: Wells, k: int, points: np.ndarray
     # A deeper well may have merged with a known one, so that the count does not show it.
     is_deeper = landscape.energies(low)[0][0] < wells.levels[0] - LOW_BARRIER * wells.quanta[0].max()
     return bool(is_deeper or (len(minima) > len(known) and _is_new(landscape, low, known).any()))
-
-
-@np.errstate(all="ignore")
-def with_particle_axes(problem: Problem, well: Gaussians, rotate: bool) -> Gaussians:
-    """One well of `Particles`, made symmetric among the particles that share it, on axes that each belong to one.
-
-    With `rotate`, it is first fitted along its normal modes, so that it holds the particles' correlation. Its axes are
-    the symmetric root of its covariance (Löwdin's choice), since an exchange of particles only permutes those.
-    """
-    symmetry = problem.domain.symmetry.within_well(well.centers[0], well.axes[0])
-    if rotate:
-        landscape = Landscape(problem)
-        rotated, at_rest = descend(landscape, well.in_frame(landscape.normal_modes(well)))
-        well = rotated if at_rest.all() else well
-    center = np.mean(symmetry.images(well.centers), 0)
-    precision = np.mean([np.linalg.inv(axes.T @ axes) for axes in symmetry.images(well.axes[0])], 0)
-    precisions, directions = np.linalg.eigh(precision)
-    return Gaussians(center, np.ones_like(center), directions / np.sqrt(precisions) @ directions.T)
 
 
 def _has_walls_along_axes(domain: Domain) -> bool:
@@ -264,20 +248,10 @@ def _highest_between(landscape: Landscape, start: Gaussians, offset: np.ndarray,
     return float(energies_with_walls(landscape, between)[0].max())
 
 
-def excitations(symmetry: Symmetry, minima: Gaussians, quanta: np.ndarray, k: int) -> np.ndarray:
-    """The k lowest levels (m, k) of oscillators with these `quanta` (m, d), less the zero-point energy.
-
-    Only the states with the `symmetry` count, so the first level of fermions in one place is above zero.
-    """
-    n = np.arange(k + symmetry.dim)  # enough for one fermion on each axis
-    in_wells = (symmetry.within_well(center, axes) for center, axes in zip(minima.centers, minima.axes))
-    return np.array([kind.lowest_sums(np.outer(spacings, n), k)[0] for kind, spacings in zip(in_wells, quanta)])
-
-
 def _low(landscape: Landscape, minima: Gaussians, k: int) -> Gaussians:
     """The minima at most a quantum above λ_k, lowest first. To guess λ_k, each well is taken for an oscillator."""
     levels, quanta = landscape.energies(minima)
-    spectra = levels[:, None] + excitations(landscape.domain.symmetry, minima, quanta, k)
+    spectra = levels[:, None] + minima.excitations(landscape.domain.symmetry, quanta, k)
     kth_level = np.sort(spectra, axis=None)[k - 1]
     is_low = levels <= kth_level + np.maximum(quanta.max(1), quanta[0].max())
     return minima[is_low][levels[is_low].argsort()]

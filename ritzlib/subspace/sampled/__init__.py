@@ -6,7 +6,8 @@ M⁻¹K, with a small weight on the spare ones. If U spans an eigenspace, these 
 with the residual Hu − θu.
 
 Each function is u_j = c Σ_e exp(J_e) f_ej. The *cutoff* c is zero on Dirichlet walls. An *envelope* exp(J_e) holds the
-decay around one well, which all modes share, and a *factor* f_ej holds one mode's nodes. A solve has five steps:
+decay around one well, which all modes share, and a *factor* f_ej holds one mode's nodes. For identical particles,
+each function is also summed over their permutations, by `numerics/symmetry.py`. A solve has five steps:
 
 1. `locate/wells.py` finds the wells. The lowest sets the units: its *width* for lengths, and its *quantum*, the spacing
    of its levels, for energies.
@@ -22,6 +23,7 @@ Read `run.py` first, which calls these steps, and then the steps in order. They 
 - `network.py` and `features.py`: the network and its inputs;
 - `operator.py` and `jets.py`: HU in one forward pass;
 - `ritz.py`: the Ritz pairs of a sampled K, which is not symmetric;
+- `exchange.py`: the check that identical particles are identical;
 - `checkpoint.py`: saving and resuming a run.
 
 In shapes, n counts points, d axes, and m or `count` functions.

@@ -19,6 +19,7 @@ from ritzlib.subspace.sampled.ritz import schur_pairs
 
 MOST_CANDIDATES = 400  # products, in all wells together; the cost of K goes with the square
 DEPENDENT = 1e-7  # a combination of float32 functions with less relative mass is mostly rounding
+FAR_APART = 6  # widths; two Gaussian orbitals at this distance overlap by 0.01
 SURVIVING = 1e-2  # of its mass; a function that the projection leaves less of would need large weights that cancel
 
 
@@ -31,13 +32,16 @@ def candidate_products(operator: Operator, net: MixtureModes, k: int) -> list[Pr
 
 
 def _candidate_degrees(operator: Operator, well: WellNetwork, count: int) -> np.ndarray:
-    """The lowest degrees for bosons, of which the first is the constant, and then any others for the true statistics.
+    """The `count` lowest degrees of each of three kinds, which are the same unless there are identical particles.
 
-    Fermions need both: two of them may share a polynomial in an envelope that holds one more loosely than the other.
+    The first kind is for bosons, and begins with the constant. Fermions need it too: two may share a polynomial in an
+    envelope that holds one more loosely. The second has the true statistics. The third takes particles for sharing
+    their orbitals unless they are far apart, since the fit of the envelope may have brought them together.
     """
-    symmetry = operator.domain.symmetry.within_well(well.center, well.axes)
+    sharing = operator.domain.symmetry.within_well(well.center, well.axes)
+    kinds = sharing.without_signs(), sharing, operator.domain.symmetry.within_well(well.center, well.axes, FAR_APART)
     on_axes = well.curvature, well.relative_variance, operator.metric(well)
-    degrees = np.vstack([lowest_degrees(count, *on_axes, kind) for kind in (symmetry.without_signs(), symmetry)])
+    degrees = np.vstack([lowest_degrees(count, *on_axes, kind) for kind in kinds])
     return degrees[np.sort(np.unique(degrees, axis=0, return_index=True)[1])]
 
 

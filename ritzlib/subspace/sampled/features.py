@@ -138,7 +138,9 @@ class Products:
         return like(omega**order, s) * torch.addcmul(like(phase, s), like(omega, s), s).sin()
 
 
-def lowest_degrees(count: int, curvature: np.ndarray, relative_variance: np.ndarray, metric: Metric, symmetry: Symmetry) -> np.ndarray:
+def lowest_degrees(
+    count: int, curvature: np.ndarray, relative_variance: np.ndarray, metric: Metric, symmetry: Symmetry
+) -> np.ndarray:
     """The degrees (count, d) of the products that should cost the least energy, among those of a `symmetry`.
 
     In units of its quantum, an axis's levels are taken to be n + κn(n − 1), which are those of Gegenbauer's equation,

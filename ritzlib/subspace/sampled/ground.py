@@ -18,7 +18,7 @@ from ritzlib.numerics.symmetry import Symmetry
 from ritzlib.numerics.tensors import like
 from ritzlib.numerics.walkers import Mixture, Walkers
 from ritzlib.subspace.locate.landscape import HUGE, Gaussians
-from ritzlib.subspace.locate.wells import with_particle_axes
+from ritzlib.subspace.locate.particle_axes import with_particle_axes
 from ritzlib.subspace.sampled.basis import wide_basis
 from ritzlib.subspace.sampled.cloud import Cloud, log_weights_of
 from ritzlib.subspace.sampled.features import FEATURES
@@ -39,7 +39,9 @@ LEAST_LOOSE = 3  # particles that get an envelope, however many inputs that make
 
 
 @torch.no_grad()
-def ground_states(operator: Operator, walkers: int, power: float, batches: int, own_exponents: bool, rotate: bool) -> Cloud:
+def ground_states(
+    operator: Operator, walkers: int, power: float, batches: int, own_exponents: bool, rotate: bool
+) -> Cloud:
     """A network whose functions are its envelopes, and walkers that follow them. Each Newton step takes `batches`."""
     cloud = Cloud(operator, _gaussian_network(operator, rotate), _first_walkers(operator, walkers), power)
     confined = _confine(cloud)

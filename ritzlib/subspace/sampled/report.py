@@ -11,7 +11,7 @@ from ritzlib.result import Doubt
 from ritzlib.result.modes import signs
 from ritzlib.subspace.estimate import Estimate, Units
 from ritzlib.subspace.locate.landscape import HUGE
-from ritzlib.subspace.locate.wells import MOST_WELLS, excitations
+from ritzlib.subspace.locate.wells import MOST_WELLS
 from ritzlib.subspace.sampled.cloud import Cloud
 from ritzlib.subspace.sampled.features import DEGREES, lowest_degrees
 from ritzlib.subspace.sampled.network import KEPT_WALKERS
@@ -75,7 +75,7 @@ def _empty_wells(cloud: Cloud, highest: float) -> list[Doubt]:
     centers = operator.problem.wrapped(torch.from_numpy(wells.minima.centers))
     V = operator.problem.per_density(centers, checked=False)[0]
     levels = np.where(abs(wells.levels - V) < wells.quanta.max(1) / 8, V, wells.levels)
-    levels = levels + excitations(cloud.net.symmetry, wells.minima, wells.quanta, 1)[:, 0]  # by Pauli's principle
+    levels = levels + wells.minima.excitations(cloud.net.symmetry, wells.quanta, 1)[:, 0]  # by Pauli's principle
     is_low = (levels < operator.unit * highest) | (len(levels) > MOST_WELLS)
 
     normal_numbers = np.random.default_rng(0).normal(size=(WELL_POINTS, operator.domain.dim))

@@ -20,6 +20,7 @@ from ritzlib.subspace.sampled import checkpoint, start
 from ritzlib.subspace.sampled.bars import GROUPS, estimate_error
 from ritzlib.subspace.sampled.cloud import BATCHES, Cloud
 from ritzlib.subspace.sampled.confirm import DEVIATIONS, contradictions
+from ritzlib.subspace.sampled.exchange import notes_on_statistics, require_symmetry
 from ritzlib.subspace.sampled.ground import ground_states
 from ritzlib.subspace.sampled.network import MixtureModes
 from ritzlib.subspace.sampled.operator import Operator
@@ -91,6 +92,7 @@ class Run:
         modes = self.k + start.LEAST_SPARES
         for _ in range(MOST_SEARCHES):
             self.wells = find_wells(self.problem, modes, self.method.normal_modes, self.hints)
+            require_symmetry(self.problem, self.wells)
             self.operator = Operator(self.problem, self.wells, self.control.generator)
             estimate, units = self._solve_in_wells(earlier, same_problem, saved)
             lowest_points = self.operator.lowest_points.cpu().numpy()
@@ -126,6 +128,7 @@ class Run:
         cloud.net.config["k"] = self.k
         cloud.net.config.setdefault("searched", self.wells.as_lists())  # a warm start keeps those it was built for
         estimate.history = self._history()
+        estimate.notes += notes_on_statistics(self.problem, self.wells)
         if earlier is not None and warm is None:
             estimate.notes.append("start has other wells, fewer modes or release 0.1.0's network; training began anew")
         return finish(cloud, estimate, self.k, self.stage.evaluation_points, self.method.tol is not None)

@@ -5,8 +5,16 @@ import torch
 from torch import Tensor
 
 from ritzlib.numerics.forms import rayleigh_ritz
-from ritzlib.subspace.sampled.basis import DEPENDENT, Partition, candidate_products, mean_matrices, projected_basis, survivors
+from ritzlib.subspace.sampled.basis import (
+    DEPENDENT,
+    Partition,
+    candidate_products,
+    mean_matrices,
+    projected_basis,
+    survivors,
+)
 from ritzlib.subspace.sampled.cloud import Cloud
+from ritzlib.subspace.sampled.features import lowest_degrees
 from ritzlib.subspace.sampled.ground import new_network
 from ritzlib.subspace.sampled.network import WellNetwork
 from ritzlib.subspace.sampled.operator import Operator
@@ -26,13 +34,16 @@ def network_for_modes(cloud: Cloud, k: int, spare: int | None, width: int, batch
     """
     operator, old = cloud.operator, cloud.net
     products = candidate_products(operator, old, k + (spare or 0))
-    points = cloud.batches()
+    sampled = _spread_for_fermions(cloud)
+    points = sampled.batches()
     K, M = mean_matrices(projected_basis(cloud, products, next(points)) for _ in range(batches))
-    survives = survivors(cloud, products)
+    survives = survivors(sampled, products)
     features, invariants = old.wells[0].sizes[:2]
     first_product = features + invariants  # among one envelope's columns
     envelopes = old.config["envelopes"]
-    by_well = torch.arange(len(M), device=M.device).split([envelopes * (first_product + len(p.degrees)) for p in products])
+    by_well = torch.arange(len(M), device=M.device).split(
+        [envelopes * (first_product + len(p.degrees)) for p in products]
+    )
     columns = [some.view(envelopes, -1) for some in by_well]
 
     # The axes' features repeat what some products hold, so the products are chosen without them.
@@ -47,9 +58,10 @@ def network_for_modes(cloud: Cloud, k: int, spare: int | None, width: int, batch
 
     # An excitation that identical particles share is a sum of about one product for each of them.
     most = PRODUCTS_FOR_A_MODE * count * max(map(len, old.symmetry.groups), default=1)
+    least_weight = LEAST_WEIGHT / len(old.symmetry) ** 2  # fewer steps are left to learn what is dropped
     places, kept_columns = [], []
     for i in kept_wells:
-        kept = _needed_products(weights[i][first_product:], most)
+        kept = _needed_products(weights[i][first_product:], most, least_weight)
         places.append(old.config["wells"][i] | {"quanta": products[i].degrees[kept].tolist()})
         kept_columns.append(columns[i][:, np.r_[:first_product, first_product + kept]])
     vectors = _refined(K, M, torch.cat([some[survives[some]] for some in kept_columns]), vectors, operator.least_gap)
@@ -59,6 +71,16 @@ def network_for_modes(cloud: Cloud, k: int, spare: int | None, width: int, batch
         _set_weights(well, old.wells[i], vectors[own_columns])
     components = np.arange(len(cloud.walkers.mixture.means)).reshape(len(old.wells), -1)[kept_wells]
     return Cloud(operator, net, cloud.walkers.in_components(components.ravel().tolist()), cloud.power)
+
+
+def _spread_for_fermions(cloud: Cloud) -> Cloud:
+    """The cloud, tempered to reach as far as fermions do: q quanta multiply a Gaussian's variance by 1 + 2q/d."""
+    operator, well = cloud.operator, cloud.net.wells[0]
+    symmetry = operator.domain.symmetry.within_well(well.center, well.axes)
+    quanta = lowest_degrees(1, well.curvature, well.relative_variance, operator.metric(well), symmetry).sum()
+    spread = Cloud(operator, cloud.net, cloud.walkers, cloud.power / (1 + 2 * quanta / well.dim))
+    spread.burn_in(int(2 * quanta))
+    return spread
 
 
 def _ritz_pairs(K: Tensor, M: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
@@ -84,10 +106,10 @@ def _number_of_spares(values: np.ndarray, k: int, operator: Operator) -> int:
     return LEAST_SPARES + int(is_close.sum())
 
 
-def _needed_products(weights: Tensor, most: int) -> np.ndarray:
+def _needed_products(weights: Tensor, most: int, least_weight: float) -> np.ndarray:
     """The indices of the products to keep: the constant, and the heaviest ones, up to the `most`."""
     heaviest = weights.argsort(descending=True)[:most]
-    return np.union1d([0], heaviest[weights[heaviest] > LEAST_WEIGHT].cpu().numpy())
+    return np.union1d([0], heaviest[weights[heaviest] > least_weight].cpu().numpy())
 
 
 def _set_weights(well: WellNetwork, envelopes: WellNetwork, coefficients: Tensor) -> None:
