@@ -6,6 +6,7 @@ These are estimates and not bounds; notebook 8 measures how often they hold.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ FLOAT32 = 3e-7  # of the spacing of the levels: what the network's rounding may 
 INDEPENDENT = 1e-3  # an added function needs this share of its squared norm outside the trained span, or it is noise
 NEGLIGIBLE = 0.15  # of the other errors: below this, less noise is not worth its time
 DIFFERENCE = 0.05  # the step of a finite difference, in widths of the well along its stiffest axis
+STEEP = 1 / DIFFERENCE**2  # quanta; where V is higher, a residual varies too fast for that difference
 
 
 class GroupMatrices(NamedTuple):
@@ -37,14 +39,20 @@ class GroupMatrices(NamedTuple):
     fluxes: Tensor  # the products of n·A∇u + αu, on the walls
 
     @classmethod
-    def of(cls, applied: Applied) -> "GroupMatrices":
+    def of(cls, applied: Applied, potential: Tensor) -> "GroupMatrices":
+        """Where the `potential` V is `STEEP`, a residual r costs about r²/V, so its square counts that much less.
+
+        Near a pole like 1/x², ‖r‖² itself is infinite for a function that is as close to the mode as one likes.
+        """
+
         def grouped(rows: Tensor) -> Tensor:
             return rows.unflatten(0, (GROUPS, len(rows) // GROUPS))
 
         U, on_walls = map(grouped, applied.U.tensor_split([applied.inside]))
         HU, flux = map(grouped, applied.HU.tensor_split([applied.inside]))
         interior = U.mT @ HU
-        sums = interior + on_walls.mT @ flux, U.mT @ U, HU.mT @ HU, interior, flux.mT @ flux
+        discounts = STEEP / grouped(potential[: applied.inside, None]).clamp(min=STEEP)
+        sums = interior + on_walls.mT @ flux, U.mT @ U, HU.mT @ (discounts * HU), interior, flux.mT @ flux
         return cls(*(GROUPS * matrix for matrix in sums))
 
     def mean(self) -> "GroupMatrices":
@@ -120,7 +128,7 @@ def running_means(cloud: Cloud, most_rounds: int) -> Iterator[tuple[int, GroupMa
     batches, means = cloud.batches(), None
     next_report = max(min(most_rounds, 8), most_rounds // 8)
     for rounds in range(1, most_rounds + 1):
-        by_batch = [GroupMatrices.of(cloud.operator.apply(cloud.net, next(batches))) for _ in range(BATCHES)]
+        by_batch = [GroupMatrices.of(cloud.operator.apply(cloud.net, b), b.potential) for b in islice(batches, BATCHES)]
         latest = GroupMatrices(*map(torch.cat, zip(*by_batch)))
         means = GroupMatrices(*(old.lerp(new, 1 / rounds) for old, new in zip(means or latest, latest)))
         if rounds == next_report:
