@@ -55,6 +55,7 @@ def ground_states(
         cloud = _with_loose_envelopes(cloud)
     cloud.net.symmetry = operator.domain.symmetry.without_signs()  # the walkers must cover each permuted envelope
     cloud.walkers.mixture = replace(cloud.walkers.mixture, orders=cloud.net.symmetry.orders)
+    cloud.walkers.particles = operator.domain.particle_masks
     for _ in range(cloud.net.config["envelopes"]):  # the walkers need several passes to spread over new envelopes
         _normalise(cloud)
     return cloud

@@ -232,7 +232,7 @@ class MixtureModes(Modes):
 
     def walkers(self, generator: torch.Generator) -> Walkers:
         """Four copies of those that the solve ended with."""
-        return Walkers(self.points.repeat(4, 1), self._mixture(), generator)
+        return Walkers(self.points.repeat(4, 1), self._mixture(), generator, particles=self.domain.particle_masks)
 
     def _mixture(self) -> Mixture:
         periods, ends = like(self.periods, self.means), like(self.domain.bounds(), self.means)
