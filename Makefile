@@ -30,7 +30,7 @@ help:
 	@echo "make published   retrain notebook 3's runs at the published recipe and size: about 90 minutes"
 	@echo "make benchmark   install the peers and time everything for notebook 11, on an idle machine"
 	@echo "make sweep       judge the solver on 1,000 random problems up to 3-D and 100 above: about an hour"
-	@echo "make seeds       solve the inseparable problems with three seeds, for notebook 13: about 20 minutes"
+	@echo "make seeds       solve notebook 13's further problems with three seeds: about 50 minutes"
 	@echo "make rivals      tune and compare the neural rivals, for notebook 12: about 25 minutes"
 	@echo "make html        build the book in build/html"
 	@echo "make test        pytest, nbval, the book, and every notebook from scratch at a tiny size"

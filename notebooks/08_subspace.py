@@ -174,7 +174,7 @@ for d, power, share in zip(dims, tau, predicted):
 # - two hidden layers of gated units $a \tanh b$, for all that does not separate.
 #
 # The factors also read some products of orthogonal polynomials in the $s_i$, as an oscillator's excited states do. On
-# `rl.Particles` a well has further envelopes, each of which holds one particle loosely; `own_exponents=False` switches
+# `rl.Particles` a well has further envelopes, each of which holds some particles loosely; `own_exponents=False` switches
 # these off, and changes nothing on other domains.
 #
 # One forward pass carries the value, the gradient and the Laplacian. Since $R$ is held fixed in the gradient, the backward

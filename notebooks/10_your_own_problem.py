@@ -211,7 +211,8 @@ study.check("the loaded result has the same eigenfunctions", same, at_any_size=T
 # | Polygon | `rl.Polygon(vertices, holes=())`; side `i` runs from vertex `i` to the next | 200 vertices; many sharp corners, or a very thin shape, may end flagged |
 # | All of space | `rl.Space(dim)` | bound states only; sizes from 1e-15 to 1e15 |
 # | Region | `rl.Region(walls, lower, upper)`: the points of a finite box where all the functions `walls` are positive | smooth torch functions, one for each smooth piece of the boundary; Dirichlet walls only; the box must hold the region |
-# | Particles | `rl.Particles(n, dim=3, centers=())`, read as `x.reshape(-1, n, dim)`; see [notebook 13](13_atoms_and_lattices.ipynb) | distinguishable particles, so no exchange symmetry is imposed; cusps only where two meet, or at a centre; n times the number of centres is at most 1000 |
+# | Particles | `rl.Particles(n, dim=3, centers=())`, read as `x.reshape(-1, n, dim)`; see [notebook 13](13_atoms_and_lattices.ipynb) | cusps only where two meet, or at a centre; n times the number of centres is at most 1000 |
+# | Identical particles | `rl.Particles(n, statistics="fermions", spins=(2, 1))`, or `"bosons"`; `spins` gives the size of each group | at most 48 permutations, each a pass through the network; coefficients that an exchange changes are refused; the total spin is not fixed |
 # | Coefficients | `rl.Problem(domain, potential=w, diffusion=A, density=ρ)` | real, with A and ρ positive; up to 3-D, boxes and `Space` resolve jumps across an axis |
 # | Relaxation rates | `rl.Langevin(domain, energy, kT)`; walls reflect | any dimension, but no `Region`; with Gauss rules, wells that differ by over 570 kT are flagged; so is a rate whose bar is over half of it |
 # | Anisotropy | `diffusion` as d numbers or a d×d matrix | constant, symmetric, positive definite |

@@ -147,8 +147,7 @@ study.figure(
 #
 # We told the solver nothing of spin. But $H$ commutes with the exchange $P$ of the two positions, so each mode is even
 # or odd under it. The whole state of two electrons must be odd. An even mode therefore goes with the odd spin state, the
-# *singlet*, and an odd mode with the three even ones, the *triplet*. Both kinds are real states of the atom. (With three
-# electrons that is no longer so: the lowest mode would break Pauli's principle.)
+# *singlet*, and an odd mode with the three even ones, the *triplet*. Both kinds are real states of the atom.
 #
 # To tell them apart, draw points and compare $u(x)$ with $u(Px)$. The ratio $2\sum u(x)\,u(Px) / \sum (u(x)^2 + u(Px)^2)$
 # lies between $-1$ and $1$. It is $1$ for an even mode and $-1$ for an odd one, on any points.
@@ -211,37 +210,137 @@ plots.Table(["line", "Drake's f", "ours", "bar"], [["1¹S → 2¹P", published, 
 # moves its level by about $\delta^2$, but a matrix element by about $\delta$. The bar allows for the worst direction of
 # that error: that the ground state's lies all far out, where the 2P modes live.
 #
+# ## Identical particles: lithium
+#
+# With three electrons, the lowest mode of $H$ puts all three next to the nucleus. *Pauli's principle* forbids that: a
+# state must change sign when two electrons of the same spin are exchanged. Lithium has two of spin up and one of spin
+# down. So we want the lowest of the modes with $u(x_2, x_1, x_3) = -u(x_1, x_2, x_3)$, where $x_i$ is one position.
+#
+# In general, let $g$ run over the permutations of like particles, and write $gx$ for the permuted positions. Let
+# $\chi(g)$ be 1 for *bosons*. For *fermions*, such as electrons, let it be $-1$ if $g$ takes an odd number of exchanges,
+# and 1 otherwise. From any function $f$, form
+#
+# $$(Pf)(x) = \sum_g \chi(g)\, f(gx) .$$
+#
+# **$Pf$ has the symmetry.** For one permutation $h$, the products $gh$ run over all permutations once, and
+# $\chi(g) = \chi(gh)\,\chi(h)$. So $(Pf)(hx) = \chi(h)\,(Pf)(x)$. If $f$ had the symmetry already, $Pf$ is a multiple of
+# $f$. Up to that factor $P$ is a *projection*, and no wanted mode is lost.
+#
+# **$H$ passes through it.** A permutation of the axes leaves $\Delta$ as it is, and like particles have $w(gx) = w(x)$.
+# So $H$ applied to $f(gx)$ is $(Hf)(gx)$, and
+#
+# $$(HPf)(x) = \sum_g \chi(g)\, (Hf)(gx) .$$
+#
+# The solver therefore evaluates its usual network $f$, and $Hf$, at the permuted points and adds them with signs. Each
+# step costs one pass for each permutation: two for lithium, and 24 for four like particles.
+#
+# Ask for this with `statistics`. `spins=(2, 1)` makes one group of the first two particles and another of the third. We
+# solve the atom with and without it; the second run is short, since it only has to show where the level goes.
+
+
+# %%
+def lithium_potential(x: torch.Tensor) -> torch.Tensor:
+    positions = x.reshape(-1, 3, 3)
+    repulsion = 1 / (positions - positions.roll(1, 1)).norm(dim=2)
+    return (repulsion - 3 / positions.norm(dim=2)).sum(1)
+
+
+with_pauli = rl.Particles(3, centers=[(0, 0, 0)], statistics="fermions", spins=(2, 1))
+without_pauli = rl.Particles(3, centers=[(0, 0, 0)])
+brief = study.size(rl.Subspace(steps=1500, evaluation_points=2**17), method)
+lithium_jobs = {
+    "lithium": Solve(rl.Problem(with_pauli, lithium_potential, diffusion=0.5), 1, method),
+    "lithium_without_pauli": Solve(rl.Problem(without_pauli, lithium_potential, diffusion=0.5), 1, brief),
+}
+lithium_runs = study.runs(lithium_jobs)
+lithium, unphysical = lithium_runs.values()
+
+# %% [markdown]
+# The exact level is from Z.-C. Yan, M. Tambasco and G. W. F. Drake, Phys. Rev. A 57, 1652 (1998). *Hartree–Fock* is the
+# best that $P$ can make of a product of one function for each electron. What it lacks is the *correlation energy*: the
+# gain from electrons that keep out of each other's way.
+
+# %%
+exact, hartree_fock = inseparable.lithium().spectrum[0], -7.432727
+correlation = (lithium.eigenvalues[0] - hartree_fock) / (exact - hartree_fock)
+plots.Table(
+    ["lithium's lowest level", "hartrees", "bar", "share of the correlation energy"],
+    [
+        ["ours, without the projection", unphysical.eigenvalues[0], f"{unphysical.errors[0]:.1e}", None],
+        ["Hartree–Fock", hartree_fock, None, "0%"],
+        ["ours, with the projection", lithium.eigenvalues[0], f"{lithium.errors[0]:.1e}", f"{correlation:.0%}"],
+        ["exact", exact, None, "100%"],
+    ],
+    ".5f",
+)
+
+# %% tags=["nbval-check-output"]
+study.verify(lithium_jobs, lithium_runs)
+
+# %% [markdown]
+# The level without the projection is a true eigenvalue of $H$, but no state of the atom, and the result has a note that
+# says so. The difference shows in where the electrons are. `sample` draws positions from $u^2$, and we count the
+# electrons at each distance $r$ from the nucleus.
+
+# %%
+count, edges = study.size(2**16, 2**9), np.linspace(0, 8, 81)
+fig, ax = plt.subplots()
+beyond_two = {}
+for name, run in {"with the projection": lithium, "without it": unphysical}.items():
+    radii = np.linalg.norm(run.sample(count, seed=seed).reshape(-1, 3), axis=1)
+    ax.stairs(np.histogram(radii, edges)[0] / count / np.diff(edges), edges, label=name, linewidth=1.8)
+    beyond_two[name] = (radii > 2).sum() / count
+ax.set(xlabel="distance $r$ from the nucleus (bohrs)", ylabel="electrons per bohr", xlim=(0, 8))
+ax.legend()
+study.figure(fig, "lithium_shells", "Lithium's radial density. Pauli's principle sends one electron to a second shell.")
+
+# %% [markdown]
 # ## More seeds, and more problems
 #
 # One seed can be lucky. `make seeds` solves these three problems and four more with three seeds each, two runs at a time
-# on one core each. `ritzlib.compendium.inseparable` states them: a chain of six coupled rotors, hydrogen, an ellipse
+# on one core each. `ritzlib.compendium.inseparable` states them: a chain of six coupled *rotors* (angles that
+# feel their neighbours), hydrogen, an ellipse
 # given as a `Region`, and the 10-D double well of [notebook 14](14_slow_dynamics.ipynb), whose scale is its slow rate.
 # One more run on the ring has a `tol`, which buys a second stage with a wider network and more points.
 # We developed the solver on these problems; [notebook 8](08_subspace.ipynb#Random-problems) has random ones.
 
+
 # %%
-by_problem = {}
-for row in study.read("seeds.json")["rows"]:
-    name = row["problem"] + (f", tol = {row['tol']:.0e}" if row["tol"] else "")
-    by_problem.setdefault(name, []).append(row)
-plots.Table(
-    ["problem", "d", "k", "converged", "worst error / scale", "widest bar / scale", "worst error / bar", "longest"],
-    [
+def over_seeds(file: str) -> plots.Table:
+    by_problem = {}
+    for row in study.read(file)["rows"]:
+        name = row["problem"] + (f", tol = {row['tol']:.0e}" if row["tol"] else "")
+        by_problem.setdefault(name, []).append(row)
+    header = ["problem", "d", "k", "converged", "worst error / scale", "widest bar / scale", "error / bar", "longest"]
+    rows = [
         [name, seeds[0]["dim"], seeds[0]["k"], f"{sum(row['converged'] for row in seeds)} of {len(seeds)}"]
         + [max(row[column] for row in seeds) for column in ("error", "bar")]
         + [f"{max(row['ratio'] for row in seeds):.2f}", f"{max(row['seconds'] for row in seeds):.0f} s"]
         for name, seeds in by_problem.items()
-    ],
-    ".1e",
-)
+    ]
+    return plots.Table(header, rows, ".1e")
+
+
+over_seeds("seeds.json")
+
+# %% [markdown]
+# It does the same for identical particles. Helium's singlets are its `"bosons"`, and its triplets its `"fermions"`.
+# Beryllium has `spins=(2, 2)`; its level is from S. J. Chakravorty et al., Phys. Rev. A 47, 3649 (1993). Calogero's four
+# fermions repel as $2/(x_i - x_j)^2$ in a trap on a line. The last eight rows are particles in a trap that are joined by
+# springs. Their modes are a Gaussian times polynomials, which the solver's start holds exactly, so they test the
+# projection and not the training.
+
+# %%
+over_seeds("seeds_identical.json")
 
 # %% [markdown]
 # ## Conclusion
 #
 # Yes: on all three problems the levels are right to a thousandth of the scale or better, and within their bars. The
 # modes carry the physics too. Helium's are singlets and triplets in the right order, though nothing imposed that, and
-# they give the strength of its first allowed line. Where a method exists that uses a problem's structure, it is the
-# better choice; the network needs none of that structure.
+# they give the strength of its first allowed line. With three electrons the symmetry must be imposed. A sum over
+# permutations does that, and gives lithium its second shell and nearly all of its correlation energy. Where a method
+# exists that uses a problem's structure, it is the better choice; the network needs none of that structure.
 
 # %% tags=["nbval-check-output"]
 slack = {"ring": np.array(basis["uncertainty"])}  # the other references have digits to spare
@@ -258,6 +357,18 @@ study.claim(
 singlet = np.array([term[1] == "¹" for term in terms])
 study.check("helium's singlets are even under exchange, and its triplets odd", ((parity > 0) == singlet).all())
 study.check("the oscillator strength is within 5% of Drake's", abs(strength / published - 1) < 0.05)
+study.claim(
+    "Identical particles",
+    "none",
+    f"lithium {abs(lithium.eigenvalues[0] / exact - 1):.0e} off, with {correlation:.0%} of its correlation energy (1 seed)",
+    "below Hartree–Fock, and within the bar",
+    lithium.converged and abs(lithium.eigenvalues[0] - exact) <= lithium.errors[0] and correlation > 0.95,
+    section="Identical particles: lithium",
+)
+study.check("without the projection the level is over a hartree too low", unphysical.eigenvalues[0] < exact - 1)
+study.check("that result has a note on statistics", any("statistics" in note for note in unphysical.notes))
+outer, unphysical_outer = beyond_two.values()
+study.check("the projection puts most of one electron beyond two bohrs", outer > 0.8 and unphysical_outer < 0.3)
 study.finish()
 
 # %% [markdown]
@@ -266,4 +377,5 @@ study.finish()
 # - Set `d, k = 4, 6`. The simplex trains anew, and its reference follows.
 # - Put the second electron's coordinate in with a minus sign, `x[:, 2] - x[:, 5]`. That is odd under exchange, so `z`
 #   moves from the singlets to the triplets. The sum is no longer the oscillator strength.
+# - Give helium's `electrons` the argument `statistics="fermions"`, and solve for four levels. Only triplets remain.
 # - Solve the `problem` of `inseparable.hydrogen()` for five levels. They are $-1/2$ and, four times, $-1/8$.

@@ -89,6 +89,7 @@ RECOMPUTED = {
     "hopping": lambda: (
         rl.solve(rl.Langevin(rl.Space(1), lambda x: 4 * (x**2 - 1) ** 2, 1), 2, rl.Subspace(tol=1e-10)).eigenvalues
     ),
+    "trapped_fermions": lambda: [9, 10, 10, 11],  # the centre has 1, 2, 2, 3, and the rest 2 · (2 + 2)
     "ring": lambda: inseparable.phi4_levels(size=16_000)[0],
     **{name: lambda name=name: by_subspace(name) for name in ("disk", "l_shape", "drum")},
 }
@@ -96,7 +97,7 @@ RECOMPUTED = {
 
 @pytest.mark.parametrize("name", RECOMPUTED)
 def test_a_reference_has_the_digits_that_it_claims(name):
-    """test_references.py has the ellipse and the rotors. Helium's values cannot be recomputed to their digits."""
+    """test_references.py has the ellipse and the rotors. The atoms' values cannot be recomputed to their digits."""
     benchmark = testbed.PROBLEMS[name]
     allowed = 10.0**-benchmark.digits * abs(benchmark.eigenvalues).max()
     assert benchmark.eigenvalues == pytest.approx(RECOMPUTED[name](), abs=allowed, rel=0)

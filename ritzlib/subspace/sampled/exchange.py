@@ -15,7 +15,7 @@ from ritzlib.problem import Problem
 from ritzlib.subspace.locate.wells import Wells
 
 POINTS = 1024  # around each well
-SPREADS = 0.3, 30  # of those points, in widths of the well; a loosely bound particle reaches far
+LEAST_SPREAD, MOST_SPREAD = 0.3, 30  # of those points, in widths of the well; a loosely bound particle reaches far
 AGREEMENT = 1e-9  # relatively; a sum in another order differs by far less
 ROUNDING_MARGIN = 100  # for a coefficient that is computed in float32
 
@@ -62,6 +62,6 @@ def _changed_coefficient(problem: Problem, wells: Wells, first: np.ndarray, seco
 def _points_around(wells: Wells) -> Tensor:
     """Points (n, d) around each well, with a random spread on each axis, and the dips that the search has met."""
     rng, dim = np.random.default_rng(0), wells.minima.centers.shape[1]
-    spreads = np.exp(rng.uniform(*np.log(SPREADS), (POINTS, 1)) * rng.uniform(size=(POINTS, dim)))
+    spreads = np.geomspace(LEAST_SPREAD, MOST_SPREAD, POINTS)[:, None] ** rng.uniform(size=(POINTS, dim))
     around = wells.minima.points(spreads * rng.normal(size=(POINTS, dim))).reshape(-1, dim)
     return torch.from_numpy(np.vstack([around, wells.dips.reshape(-1, dim)]))
