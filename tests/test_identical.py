@@ -92,21 +92,6 @@ def test_walkers_reach_every_copy_of_a_well_equally():
     assert walkers.log_integral(log_density, 4) == pytest.approx(np.log(6 * (2 * np.pi) ** 1.5), abs=0.02)
 
 
-def test_walkers_find_mass_where_one_particle_is_far_out():
-    """A fifth of q lies on a shell of radius 20 for the second particle, where the mixture proposes nothing."""
-    x = torch.randn(2000, 4, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-    mixture = Mixture(0 * x[:1], torch.eye(4).to(x)[None], 0 * x[0])
-    walkers = Walkers(x, mixture, torch.Generator().manual_seed(1), particles=rl.Particles(2, 2).particle_masks)
-
-    def log_density(x):
-        r = x[:, 2:].norm(dim=1)
-        shell = -((r - 20) ** 2) / 50 - np.log(4 * 20 * 5 * (2 * np.pi) ** 0.5)
-        return -x[:, :2].square().sum(1) / 2 + torch.logaddexp(-(r**2) / 2, shell)
-
-    walkers.move(log_density, 1500)
-    assert (walkers.x[:, 2:].norm(dim=1) > 6).double().mean() == pytest.approx(0.2, abs=0.03)
-
-
 def test_the_levels_on_springs_are_those_of_the_normal_modes():
     assert inseparable.springs(3, 1, "bosons", coupling=0).spectrum.tolist() == [1.5, 2.5, 3.5, 3.5]
     assert inseparable.springs(4, 2, k=4, coupling=0).spectrum.tolist() == [8, 8, 8, 9]

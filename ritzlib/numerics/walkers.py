@@ -21,8 +21,6 @@ LogDensity = Callable[[Tensor], Tensor]  # points (n, d) to log q (n,), which is
 
 ACCEPTANCE = 0.4  # the rate that the step size is tuned to
 JUMPS = 0.25  # the share of the proposals that choose their component anew
-STRETCHES = 0.1  # the share that instead multiply one particle's distance by a random factor
-STRETCH = 1.2  # the standard deviation of that factor's logarithm; one in forty is above ten
 PRIOR_WALKERS = 512  # in a new fit of the mixture, the old one counts as this many walkers
 BURN_IN_ROUNDS = 4  # between two tests for equilibrium
 UNCORRELATED = 0.1  # a correlation that is small enough, and still above the noise of 2048 walkers
@@ -167,8 +165,7 @@ def _pick(by_component: Tensor, components: Tensor) -> Tensor:
 class Walkers:
     """Independent Markov chains at the points `x` (n, d), in float64. The `step_size` is at most 1.
 
-    They do not wrap around a periodic axis, so the density must be periodic itself. `particles` holds a mask (d,)
-    of each particle's axes, if there are any.
+    They do not wrap around a periodic axis, so the density must be periodic itself.
 
     Examples
     --------
@@ -184,7 +181,6 @@ class Walkers:
     generator: torch.Generator
     step_size: Tensor | float = 0.5
     acceptance: Tensor | float = ACCEPTANCE  # of the last move
-    particles: np.ndarray | None = None
 
     @classmethod
     def at(cls, groups: list[Tensor], bounds: tuple[np.ndarray, np.ndarray], generator: torch.Generator) -> "Walkers":
@@ -198,7 +194,7 @@ class Walkers:
         """Take Metropolis steps. Returns log q at the new points; pass it back as `log_q` while q stays the same."""
         log_q = log_density(self.x) if log_q is None else log_q
         for _ in range(times):
-            proposed, log_ratio = self._with_stretches(*self._propose())
+            proposed, log_ratio = self._propose()
             log_q_there = log_density(proposed)
             accepted = self._uniform(len(self.x)).log() < log_q_there - log_q + log_ratio
             self.x = torch.where(accepted[:, None], proposed, self.x)
@@ -293,20 +289,6 @@ class Walkers:
         copies = torch.where(self._uniform(n) < JUMPS, self._random_copies(), copies)
         proposed, valid = mixture.points_at(z, copies)
         return proposed, torch.where(valid, log_terms.logsumexp(0) - mixture.log_density(proposed), -math.inf)
-
-    def _with_stretches(self, proposed: Tensor, log_ratio: Tensor) -> tuple[Tensor, Tensor]:
-        """Replace some proposals by a stretch of one particle's offset from the mixture, whose ratio is its Jacobian.
-
-        The mixture hardly ever sends one particle far out alone. So a network could grow there unseen by training.
-        """
-        if self.particles is None or not len(self.particles):
-            return proposed, log_ratio
-        n, center = len(self.x), self.mixture.means.mean(0)
-        masks = like(self.particles, self.x)[(self._uniform(n) * len(self.particles)).long()]
-        log_factors = STRETCH * self._normal(n, 1) * masks
-        stretched = center + log_factors.exp() * (self.x - center)
-        is_chosen = self._uniform(n) < STRETCHES
-        return stretched.where(is_chosen[:, None], proposed), log_factors.sum(1).where(is_chosen, log_ratio)
 
     def _ranks(self, log_q: Tensor) -> Tensor:
         """The ranks (n, d + 1) of the coordinates and of log q, standardised for Spearman's correlation."""

@@ -39,7 +39,7 @@ def cloud_of(state: dict[str, Any], operator: Operator, power: float) -> Cloud:
     net.load_state_dict(state["net"])
     means, roots, periods, ends = state["mixture"]
     mixture = Mixture(means, roots, periods, ends, net.symmetry.orders)
-    walkers = Walkers(state["x"], mixture, operator.generator, state["stride"], particles=net.domain.particle_masks)
+    walkers = Walkers(state["x"], mixture, operator.generator, state["stride"])
     cloud = Cloud(operator, net, walkers, power)
     for name in CLOUD_ATTRIBUTES:
         setattr(cloud, name, state[name])

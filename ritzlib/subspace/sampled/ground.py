@@ -55,7 +55,6 @@ def ground_states(
         cloud = _with_loose_envelopes(cloud)
     cloud.net.symmetry = operator.domain.symmetry.without_signs()  # the walkers must cover each permuted envelope
     cloud.walkers.mixture = replace(cloud.walkers.mixture, orders=cloud.net.symmetry.orders)
-    cloud.walkers.particles = operator.domain.particle_masks
     for _ in range(cloud.net.config["envelopes"]):  # the walkers need several passes to spread over new envelopes
         _normalise(cloud)
     return cloud
@@ -120,7 +119,8 @@ def _well_config(operator: Operator, g: Gaussians, x: Tensor) -> dict[str, list]
         "means": invariants.mean(0),
         "deviations": invariants.std(0),
     }
-    return {name: array.tolist() for name, array in config.items()}
+    bounded_units = {"bounded_units": True} if operator.domain.has_centers else {}
+    return {name: array.tolist() for name, array in config.items()} | bounded_units
 
 
 def _confine(cloud: Cloud) -> np.ndarray:

@@ -49,13 +49,14 @@ class WellNetwork(nn.Module):
     - curvature: 2π over each axis's period in s, or zero if it has none;
     - fullness: the relative variance κ of features.py, from 0 without walls to 1/3; the walls are at ±1/√κ;
     - quanta: the polynomial degree on each axis, for each product (it is no energy);
-    - means, deviations: of the invariants, to standardise them.
+    - means, deviations: of the invariants, to standardise them;
+    - bounded_units, if present and true: the exponents read only hidden units that are bounded.
     """
 
     offsets: Tensor  # the constants in the exponents
 
     def __init__(
-        self, place: dict[str, list], width: int, envelopes: int, count: int, generator: torch.Generator | None
+        self, place: dict[str, Any], width: int, envelopes: int, count: int, generator: torch.Generator | None
     ) -> None:
         super().__init__()
         self.center, self.axes = np.array(place["center"]), np.array(place["axes"])
@@ -86,9 +87,16 @@ class WellNetwork(nn.Module):
         self._is_negative = np.zeros(self.exponents.shape[1])
         self._is_negative[self.dim : 2 * self.dim] = unbounded
 
+        # Far out, where no walker is, units that grow like s could undo a decay like exp(−r). So in an atom J reads
+        # only every second unit, whose a is one.
+        is_bounded = (np.arange(width) % 2 == 0) & place.get("bounded_units", False)
+        self._is_one = np.r_[is_bounded, np.zeros(width)][:, None]
+        self._exponent_mask = np.r_[np.ones(sum(self.sizes[:2])), np.tile(is_bounded | ~is_bounded.any(), 2)]
+
     def exponent_weights(self) -> Tensor:
         """The weights (envelopes, inputs) of J."""
-        return torch.where(like(self._is_negative, self.exponents) > 0, -self.exponents.square(), self.exponents)
+        weights = self.exponents * like(self._exponent_mask, self.exponents)
+        return torch.where(like(self._is_negative, weights) > 0, -weights.square(), weights)
 
     def room_in_exponent(self) -> Tensor:
         """How far each weight of the first exponent may rise in one step, apart from those on the hidden units."""
@@ -129,7 +137,8 @@ class WellNetwork(nn.Module):
         axes, invariants, products = inputs.axes.flatten(0, 1), inputs.invariants, inputs.products
         first = self._first_layer()
         h1 = gated(torch.addmm(first[:, :1], first[:, 1:], torch.cat([axes[: 2 * self.dim], invariants])))
-        h2 = gated(torch.addmm(self.second[:, :1], self.second[:, 1:], h1))
+        second = self._with_bounded_units(self.second)
+        h2 = gated(torch.addmm(second[:, :1], second[:, 1:], h1))
         outputs = self._output_layer() @ torch.cat([axes, invariants, h1, h2, products])
         J, f = outputs.tensor_split([len(self.offsets)])
         envelopes = (J + (self.offsets + log_scale).to(J)).exp()
@@ -140,7 +149,7 @@ class WellNetwork(nn.Module):
         bias, on_axes, on_invariants = self._first_layer().tensor_split([1, 1 + 2 * self.dim], 1)
         z = _plus(inputs.axes.combined(on_axes, metric), on_invariants, inputs.invariants)
         h1 = z._replace(value=z.value + bias).gated()
-        h2 = h1.affine(self.second).gated()
+        h2 = h1.affine(self._with_bounded_units(self.second)).gated()
         on_axes, *on_the_rest = self._output_layer().split(self.sizes, 1)
         outputs = inputs.axes.combined(on_axes, metric)
         for weights, jet in zip(on_the_rest, (inputs.invariants, h1, h2, inputs.products)):
@@ -149,7 +158,11 @@ class WellNetwork(nn.Module):
         return Jet(*J), Jet(*f)
 
     def _first_layer(self) -> Tensor:
-        return self.first * like(self._first_mask, self.first)
+        return self._with_bounded_units(self.first * like(self._first_mask, self.first))
+
+    def _with_bounded_units(self, weights: Tensor) -> Tensor:
+        """A hidden layer's weights, where the a of each bounded unit has a bias of one and no other weight."""
+        return torch.where(like(self._is_one, weights) > 0, like(np.eye(1, weights.shape[1]), weights), weights)
 
     def _output_layer(self) -> Tensor:
         """The weights of the exponents, above those of the factors."""
@@ -232,7 +245,7 @@ class MixtureModes(Modes):
 
     def walkers(self, generator: torch.Generator) -> Walkers:
         """Four copies of those that the solve ended with."""
-        return Walkers(self.points.repeat(4, 1), self._mixture(), generator, particles=self.domain.particle_masks)
+        return Walkers(self.points.repeat(4, 1), self._mixture(), generator)
 
     def _mixture(self) -> Mixture:
         periods, ends = like(self.periods, self.means), like(self.domain.bounds(), self.means)
