@@ -257,8 +257,8 @@ lithium, unphysical = lithium_runs.values()
 
 # %% [markdown]
 # The exact level is from Z.-C. Yan, M. Tambasco and G. W. F. Drake, Phys. Rev. A 57, 1652 (1998). *Hartree–Fock* is the
-# best that $P$ can make of a product of one function for each electron. What it lacks is the *correlation energy*: the
-# gain from electrons that keep out of each other's way.
+# best that $P$ can make of a product of one function for each electron, where the two inner ones share theirs. What
+# it lacks is the *correlation energy*: the gain from electrons that keep out of each other's way.
 
 # %%
 exact, hartree_fock = inseparable.lithium().spectrum[0], -7.432727
@@ -324,7 +324,8 @@ def over_seeds(file: str) -> plots.Table:
 over_seeds("seeds.json")
 
 # %% [markdown]
-# It does the same for identical particles. Helium's singlets are its `"bosons"`, and its triplets its `"fermions"`.
+# It does the same for identical particles. `statistics` speaks of positions alone, so helium's even singlets are its
+# `"bosons"`, and its odd triplets its `"fermions"`.
 # Beryllium has `spins=(2, 2)`; its level is from S. J. Chakravorty et al., Phys. Rev. A 47, 3649 (1993). Calogero's four
 # fermions repel as $2/(x_i - x_j)^2$ in a trap on a line. The last eight rows are particles in a trap that are joined by
 # springs. Their modes are a Gaussian times polynomials, which the solver's start holds exactly, so they test the

@@ -1,7 +1,8 @@
 """Exchange symmetry: the projection P f(x) = Σ_g χ(g) f(gx), over the permutations g of identical particles.
 
-χ(g) is the sign of g for fermions, and one for bosons. If H commutes with every g, then H P f = P H f. So a network and
-its image under H are both evaluated at the permuted points gx, and added with signs. Notebook 13 derives this.
+χ(g) is the sign of g for fermions, and one for bosons. P is a projection up to a factor, the number of permutations.
+If H commutes with every g, then H P f = P H f. So f and H f are both evaluated at the permuted points gx, and added
+with signs. Notebook 13 derives this.
 """
 
 import math
@@ -18,7 +19,7 @@ from torch import Tensor
 
 from ritzlib.numerics.sums import lowest_occupations, lowest_sums
 
-OVERLAPPING = 2  # widths; two Gaussian orbitals that are closer overlap by more than 0.6
+OVERLAPPING = 2  # widths; at this distance, two equal Gaussian orbitals overlap by 0.6
 NESTED = 8  # of two particles in one place, one that is this many times narrower sits in a well of its own
 
 
@@ -26,7 +27,7 @@ NESTED = 8  # of two particles in one place, one that is this many times narrowe
 class Symmetry:
     """The permutations within each of the `groups` of identical particles, on `dim` axes. Without groups, P f = f.
 
-    A group is an array (particles, axes of one particle) of the axes of x. An exchange multiplies P f by `sign`.
+    A group is an array (particles, axes of one particle) of ascending axes of x. An exchange multiplies P f by `sign`.
 
     >>> pair = Symmetry(2, [np.array([[0], [1]])], sign=-1)
     >>> pair.project(x[:, 0] for x in pair.images(torch.tensor([[5.0, 3.0]])))
@@ -70,8 +71,8 @@ class Symmetry:
     def within_well(self, center: np.ndarray, axes: np.ndarray, reach: float = OVERLAPPING) -> "Symmetry":
         """The exchanges among particles that share their orbitals, in a Gaussian with `center` (d,) and `axes` (d, d).
 
-        Those are linked by distances of less than `reach` widths. Two fermions that sit in different places, as at two
-        distant nuclei, may each be in their own lowest orbital.
+        Those are linked by pairs that lie within `reach` widths on every axis, and are not `NESTED`. Two fermions that
+        sit in different places, as at two distant nuclei, may each be in their own lowest orbital.
         """
         widths = np.linalg.norm(axes, axis=0)
         groups = []
@@ -84,10 +85,10 @@ class Symmetry:
         return replace(self, groups=[group for group in groups if len(group) > 1])
 
     def lowest_sums(self, levels: Sequence[np.ndarray], k: int) -> tuple[np.ndarray, np.ndarray]:
-        """As `sums.lowest_sums`, for one product of each kind that P tells apart and does not annihilate.
+        """As `sums.lowest_sums`, but products that differ by a permutation count once, and those with P f = 0 not.
 
         An *orbital* is a product over one particle's axes. A group's particles take orbitals in ascending order, and
-        no two fermions take the same one.
+        no two fermions take the same one, so there must be enough. The first particle's levels stand for the group's.
         """
         in_groups = [axis for group in self.groups for axis in group.ravel()]
         axes = [axis for axis in range(self.dim) if axis not in in_groups]

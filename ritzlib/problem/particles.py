@@ -36,12 +36,13 @@ class Particles(Space):
     centers : array_like (m, dim), default ()
         Fixed points, such as nuclei, with n·m ≤ 1000. If dim is 1, a list of numbers will do.
     statistics : str, default "distinguishable"
-        With ``"bosons"`` the modes are symmetric under an exchange of two particles, and with ``"fermions"``
+        With ``"bosons"`` the modes are symmetric under an exchange within a group, and with ``"fermions"``
         antisymmetric. The coefficients must not change under that exchange. Electrons are fermions.
     spins : sequence of int, default None
         The sizes of the groups within which particles are exchanged, in the particles' order. (2, 1) is two with spin
         up and one with spin down, as in lithium. None is one group of n. The work grows with the number of
-        permutations, the product of the sizes' factorials, which may be at most 48.
+        permutations, the product of the sizes' factorials, which may be at most 48. This fixes the spin along one axis;
+        the modes include those of every total spin that allows it.
 
     Examples
     --------

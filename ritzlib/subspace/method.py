@@ -50,8 +50,8 @@ class Subspace:
         converged. With None, the aim is 1e-8 and 1e-5 is accepted; on sampled points, 2e-5 and 1e-2. There a `tol`
         that the usual budget misses buys a second stage, with a larger network and batch and about four times the work.
     steps : int, default None
-        The whole budget of training steps. None takes a minute or two, or three with identical particles. A layer of
-        sines trains only once it can grow no more. Piecewise polynomials have nothing to train, and ignore this.
+        The whole budget of training steps. None takes a minute or two, or up to five with identical particles. A layer
+        of sines trains only once it can grow no more. Piecewise polynomials have nothing to train, and ignore this.
     width : int, default None
         Of each well's two hidden layers; None is 64 at first. With Gauss rules, the most sines, or the most polynomials
         on one axis; None is 2000, and a larger width also allows more time.

@@ -26,7 +26,10 @@ def with_particle_axes(problem: Problem, well: Gaussians, rotate: bool) -> Gauss
 
 
 def _along_normal_modes(landscape: Landscape, well: Gaussians) -> Gaussians:
-    """The Gaussian of least energy on those axes. A descent's few percent would not do: no input can correct them."""
+    """The Gaussian of least energy on those axes.
+
+    `descend` is right only to a few percent. An envelope could not mend that, as no feature couples two axes.
+    """
     well = well.in_frame(landscape.normal_modes(well))
     level, quanta = landscape.energies(well)
 

@@ -20,7 +20,7 @@ from ritzlib.subspace.sampled.ritz import schur_pairs
 MOST_CANDIDATES = 400  # products, in all wells together; the cost of K goes with the square
 DEPENDENT = 1e-7  # a combination of float32 functions with less relative mass is mostly rounding
 FAR_APART = 6  # widths; two Gaussian orbitals at this distance overlap by 0.01
-SURVIVING = 1e-2  # of its mass; a function that the projection leaves less of would need large weights that cancel
+SURVIVING = 1e-2  # ‖Pf‖² over the sum of its terms' squared norms; with less, large weights would have to cancel
 
 
 def candidate_products(operator: Operator, net: MixtureModes, k: int) -> list[Products]:
@@ -34,8 +34,8 @@ def candidate_products(operator: Operator, net: MixtureModes, k: int) -> list[Pr
 def _candidate_degrees(operator: Operator, well: WellNetwork, count: int) -> np.ndarray:
     """The `count` lowest degrees of each of three kinds, which are the same unless there are identical particles.
 
-    The first kind is for bosons, and begins with the constant. Fermions need it too: two may share a polynomial in an
-    envelope that holds one more loosely. The second has the true statistics. The third takes particles for sharing
+    The first kind is for bosons, and begins with the constant. Fermions need it too: two may have the same polynomial
+    if an envelope gives them different decays. The second has the true statistics. The third lets particles share
     their orbitals unless they are far apart, since the fit of the envelope may have brought them together.
     """
     sharing = operator.domain.symmetry.within_well(well.center, well.axes)

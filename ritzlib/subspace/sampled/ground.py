@@ -255,6 +255,7 @@ def _loose_axes(cloud: Cloud) -> np.ndarray:
     Only one fermion of a group fits into the tight orbital, so the first envelope holds the others loosely. The second
     holds none so, and the rest one particle each, the most weakly bound first. Of particles that share their orbitals,
     the last stands for all. A particle in a trap is never loose: there, excited states decay as the ground state does.
+    All wells have the same number of envelopes, so the lowest one decides.
     """
     domain, well = cloud.operator.domain, cloud.net.wells[0]
     symmetry = domain.symmetry.within_well(well.center, well.axes)

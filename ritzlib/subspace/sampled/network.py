@@ -197,7 +197,9 @@ class MixtureModes(Modes):
         super().__init__(domain, **config)
         dim, count = domain.dim, config["count"]
         self.dirichlet = np.array(config["dirichlet"], dtype=bool)
-        self.symmetry = domain.symmetry  # ground.py fits its envelopes with less
+        self.symmetry = domain.symmetry  # ground.py replaces it in its networks, which hold envelopes and no modes
+        if config["wells"][0].get("bounded_units"):
+            self.format_version = 3
         self.periods = np.array(config["periods"])
         sizes = config["width"], config["envelopes"], count
         self.wells: Any = nn.ModuleList(WellNetwork(place, *sizes, generator) for place in config["wells"])

@@ -193,9 +193,13 @@ class Operator:
         w = self.problem.potential(x)
         if self.wells.reach == math.inf:
             return w
+        by_image = map(self._highest_on_ray, self.domain.symmetry.images(x))
+        return torch.maximum(w, reduce(torch.minimum, by_image))  # so that no exchange changes it
+
+    def _highest_on_ray(self, x: Tensor) -> Tensor:
         center = like(self.center, x)
         radii = ((x - center) @ like(np.linalg.inv(self.axes), x)).norm(dim=1) / self.wells.reach
-        return torch.maximum(w, highest_on_the_way(self.problem.potential, x, center, radii))
+        return highest_on_the_way(self.problem.potential, x, center, radii)
 
     def _grad_log_diffusion(self, x: Tensor) -> Tensor:
         """(n, d), by central differences, since a coefficient is only ever called."""

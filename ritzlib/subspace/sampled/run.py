@@ -31,7 +31,8 @@ WIDTH, MOST_WIDTH = 64, 256  # of the hidden layers: at first, and after any num
 POINTS_FOR_A_MODE = 12  # at least, in a batch, so that M is well conditioned
 WORK = 2.4e6  # the budget of one training run, a minute or two; a step costs about d · (50 + max(k, d))
 LEAST_STEPS, MOST_STEPS = 1000, 5000  # of a default stage in one well
-MOST_PASSES = 8000  # through the network in a default stage, where each step takes one for each permutation
+# A step takes one pass through the network for each permutation of identical particles. A default stage may take:
+PASSES_FOR_AN_AXIS, LEAST_PASSES = 1000, 8000  # the second leaves four like particles 300 steps
 FULL_ESTIMATE = 4  # permutations; with more, the estimate draws fewer points, so that it takes no longer
 MOST_SEARCHES = 3  # for wells; each costs a whole training
 LOG_EVERY = 100  # steps; and once after the first ones, since the start may be good enough
@@ -161,7 +162,7 @@ class Run:
         """A step's cost grows with d, k and the numbers of wells and permutations, so `WORK` buys fewer steps."""
         dim = self.problem.domain.dim
         in_one_well = np.clip(WORK / (dim * (50 + max(self.k, dim))), LEAST_STEPS, MOST_STEPS)
-        in_one_well = min(in_one_well, MOST_PASSES / len(self.problem.domain.symmetry))
+        in_one_well = min(in_one_well, max(PASSES_FOR_AN_AXIS * dim, LEAST_PASSES) / len(self.problem.domain.symmetry))
         return max(LOG_EVERY, int(round(in_one_well / max(1, len(self.wells.envelopes) / 2), -2)))
 
     def _start(self, previous: Cloud | None, warm: MixtureModes | None) -> Cloud:

@@ -58,7 +58,8 @@ def network_for_modes(cloud: Cloud, k: int, spare: int | None, width: int, batch
 
     # An excitation that identical particles share is a sum of about one product for each of them.
     most = PRODUCTS_FOR_A_MODE * count * max(map(len, old.symmetry.groups), default=1)
-    least_weight = LEAST_WEIGHT / len(old.symmetry) ** 2  # fewer steps are left to learn what is dropped
+    # With more permutations a step costs more and a run has fewer steps, so less may be left for training to learn.
+    least_weight = LEAST_WEIGHT / len(old.symmetry) ** 2
     places, kept_columns = [], []
     for i in kept_wells:
         kept = _needed_products(weights[i][first_product:], most, least_weight)
