@@ -14,6 +14,7 @@ import torch
 from ritzlib.numerics import checks
 from ritzlib.numerics.control import Callback, Control
 from ritzlib.numerics.digest import method_fingerprint
+from ritzlib.numerics.progress import Progress
 from ritzlib.numerics.sampling import Sampler
 from ritzlib.numerics.tensors import full_precision
 from ritzlib.own.method import Method
@@ -53,7 +54,7 @@ def solve(
     device : str or torch.device, default "cpu"
         Or ``"cuda"``, or ``"cuda:N"``. The result is always on the CPU.
     progress : bool, default None
-        Show a bar. None shows one on a terminal or in Jupyter, once a run is long.
+        Show the present stage, with a bar for training. None does so on a terminal or in Jupyter, after three seconds.
     checkpoint : str or path, default None
         A file in which a run on sampled points saves its state every minute. The same call resumes from there.
     start : Result, default None
@@ -86,9 +87,10 @@ def solve(
         raise TypeError(f"method must be Subspace(...), Penalized(...) or an instance of a Method, got {method!r}")
     k, seed, device = checks.integer("k", k), checks.integer("seed", seed, 0, MAX_SEED), find_device(device)
     checks.choice("progress", progress, (None, True, False))
-    control = Control(torch.Generator(device).manual_seed(seed), progress, checkpoint, callback, k)
+    control = Control(torch.Generator(device).manual_seed(seed), Progress(progress), checkpoint, callback, k)
 
-    with torch.inference_mode(False), torch.enable_grad(), full_precision(device):
+    with torch.inference_mode(False), torch.enable_grad(), full_precision(device), control.progress.shown():
+        control.progress.begin("checking the problem")
         ambiguities = problem.examine()
         for ambiguity in ambiguities:
             warnings.warn(ambiguity, stacklevel=2)

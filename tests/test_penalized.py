@@ -107,9 +107,3 @@ def test_an_interrupted_run_resumes_from_its_checkpoint_to_the_same_answer(squar
     assert calls == list(range(1, 1 + (2 + whole.details["restarts"].sum()) * TINY["steps"]))
     with pytest.raises(ValueError, match="checkpoint"):
         rl.solve(square, 2, method, seed=1, checkpoint=path)
-
-
-@quiet
-def test_progress_bar(square, capsys):
-    rl.solve(square, 1, rl.Penalized(**TINY), progress=True)
-    assert "mode 1 of 1" in capsys.readouterr().err

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,13 +12,12 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from ritzlib.numerics.files import replacing
+from ritzlib.numerics.progress import Progress
 
 CHECKPOINT_SECONDS = 60
 CHECKPOINT_VERSION = 2
-QUIET_SECONDS = 3  # a shorter run shows no progress bar unless asked to
 
 Callback = Callable[[int, np.ndarray], Any]
 
@@ -37,7 +35,7 @@ class Control:
     """The state of one call of `solve` for `k` eigenvalues. `interruption` says why it stops early, if it does."""
 
     generator: torch.Generator
-    progress: bool | None = False
+    progress: Progress = field(default_factory=Progress)
     checkpoint: str | os.PathLike[str] | None = None
     callback: Callback | None = None
     k: int = 1
@@ -56,15 +54,14 @@ class Control:
     def interrupted(self) -> bool:
         return bool(self.interruption)
 
-    def steps(self, start: int, stop: int, label: str, at_least: int = 0) -> Iterator[int]:
+    def steps(self, start: int, stop: int, label: str) -> Iterator[int]:
         """Count with a progress bar, until an interruption."""
-        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-        shown = watched if self.progress is None else self.progress
-        delay = 0 if self.progress else QUIET_SECONDS
-        for step in tqdm(range(start, stop), label, disable=not shown, delay=delay, leave=False):
-            if self.interrupted and step >= at_least:
+        self.progress.begin(label, stop - start)
+        for step in range(start, stop):
+            if self.interrupted:
                 return
             yield step
+            self.progress.advance()
 
     def report(self, estimates: Callable[[], Any]) -> None:
         """End a step. The callback, if there is one, gets k eigenvalues: `estimates()`, padded with NaN."""

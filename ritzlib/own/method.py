@@ -65,11 +65,13 @@ class Method:
         seed, device = control.generator.initial_seed(), control.generator.device
         reference = self._reference_solve(problem, k, control)  # first, since it may refuse the problem
 
+        control.progress.begin(f"{type(self).__name__}.train")
         started = time.perf_counter()
         with seeded(seed, device=device):
             function = self.train(problem, k, control.generator)
         seconds = time.perf_counter() - started
 
+        control.progress.begin("Rayleigh–Ritz and the error bars")
         modes = GivenModes.of(function, k, reference.modes, device)
         result = estimate_eigenvalues(problem.confined(), modes, reference, self.evaluation_points, self.accepted, seed)
         result.record["training_seconds"] = seconds

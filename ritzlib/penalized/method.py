@@ -217,8 +217,10 @@ class Penalized:
 
         is_small = settings.points * settings.width <= ONE_THREAD_UP_TO
         with threads(1 if is_small else torch.get_num_threads()), control.interruptible():
+            control.progress.begin("choosing the penalties")
             training = Training(problem, settings, control, identity)
             training.run(saved)
+            control.progress.begin("estimating the errors")
             result = estimate_eigenvalues(training)
 
         if takes_factor:

@@ -155,6 +155,7 @@ class Training:
         # A run on a pool must learn from no other points.
         if self.restarts[j] >= self.settings.restarts or self.settings.pool or self.control.interrupted:
             return None
+        self.control.progress.begin(f"checking mode {j + 1}")
         networks, eps1 = self.networks[: j + 1], self.penalties.eps1
         sampler = sampler_following(self.problem, eps1, networks, self.control.generator)
         return lower_function(TrialSpace(self.problem, eps1, sampler, networks), self.penalties)

@@ -29,7 +29,9 @@ def solve_by_gauss_rules(
     work = max(1, settings.width / WIDTH) ** 3  # as a dense solve grows
     budget = Budget(work if start is None else CONTINUED_BUDGET * work, control)
     decay = -math.log(min(settings.tol, LARGEST_TAIL)) / 2
+    control.progress.begin("searching for wells")
     truncated = truncate(problem, settings.count, decay, settings.normal_modes)
+    control.progress.begin("building the first basis")
     if truncated.shape.is_product:
         scaled = ScaledProblem(problem, truncated)
         estimate = refine_until_converged(ProductSpace.first(scaled, settings), settings, budget, scaled.unit)

@@ -68,7 +68,8 @@ def refine_until_converged(space: TrialSpace, settings: Settings, budget: Budget
     estimates: list[Estimate] = []
     sizes = []
     converged = False
-    for _ in control.steps(0, MOST_ROUNDS, "refining", at_least=1):
+    while len(estimates) < MOST_ROUNDS and not (estimates and control.interrupted):
+        control.progress.begin(f"solving and refining, round {len(estimates) + 1}")
         estimate = _next_estimate(space, budget, estimates[-1]) if estimates else space.solve(budget)
         if estimate is None:
             break

@@ -92,6 +92,7 @@ class Run:
         self.hints: list[list[float]] = saved.get("hints", [])  # points from which the next search for wells starts
         modes = self.k + start.LEAST_SPARES
         for _ in range(MOST_SEARCHES):
+            self.control.progress.begin("searching for wells")
             self.wells = find_wells(self.problem, modes, self.method.normal_modes, self.hints)
             require_symmetry(self.problem, self.wells)
             self.operator = Operator(self.problem, self.wells, self.control.generator)
@@ -167,6 +168,7 @@ class Run:
 
     def _start(self, previous: Cloud | None, warm: MixtureModes | None) -> Cloud:
         """The network and its walkers for this stage: from the `previous` stage, a `warm` start, or the wells."""
+        self.control.progress.begin("finding the first modes")
         stage, generator = self.stage, self.control.generator
         walkers = BATCHES * stage.points
         if previous is None and warm is not None:
@@ -223,10 +225,12 @@ class Run:
 
     def _estimate(self, cloud: Cloud, final: bool) -> Estimate:
         points = INTERRUPTED_POINTS if final and self.control.interrupted else self.stage.evaluation_points
-        return estimate_error(cloud, self.k, points, self.target, final, self.stage.stop_at_tol and not final)
+        with self.control.progress.aside("estimating the errors"):
+            return estimate_error(cloud, self.k, points, self.target, final, self.stage.stop_at_tol and not final)
 
     def _checked(self, cloud: Cloud, estimate: Estimate, last_values: Tensor) -> Estimate:
         """The estimate, with a doubt for each independent value that contradicts it."""
+        self.control.progress.begin("checking the estimate")
         estimate.doubts += contradictions(cloud, estimate, self.k, last_values)
         return estimate
 
