@@ -25,7 +25,7 @@ OPTIONS = --notebook "$$NOTEBOOK" --profile "$$PROFILE" --seed "$$SEED" --device
 
 help:
 	@echo "make setup       create .venv; on Linux without a GPU, add TORCH=cpu to spare about 3 GB"
-	@echo "make reproduce   retrain everything; rewrite notebooks/, data/ and figures/"
+	@echo "make reproduce   retrain the notebooks' runs; rewrite notebooks/, data/ and figures/"
 	@echo "make figures     redraw everything from the stored runs"
 	@echo "make published   retrain notebook 3's runs at the published recipe and size: about 90 minutes"
 	@echo "make benchmark   install the peers and time everything for notebook 11, on an idle machine"

@@ -149,7 +149,10 @@ study.figure(
 # or odd under it. The whole state of two electrons must be odd. An even mode therefore goes with the odd spin state, the
 # *singlet*, and an odd mode with the three even ones, the *triplet*. Both kinds are real states of the atom.
 #
-# To tell them apart, draw points and compare $u(x)$ with $u(Px)$. The ratio $2\sum u(x)\,u(Px) / \sum (u(x)^2 + u(Px)^2)$
+# A *term symbol* such as 2³P names a state: the outer electron's shell, a superscript 1 for a singlet or 3 for a
+# triplet, and S for a round state or P for one with a unit of angular momentum, which has three copies.
+#
+# To tell singlets and triplets apart, draw points and compare $u(x)$ with $u(Px)$. The ratio $2\sum u(x)\,u(Px) / \sum (u(x)^2 + u(Px)^2)$
 # lies between $-1$ and $1$. It is $1$ for an even mode and $-1$ for an odd one, on any points.
 
 # %%
@@ -157,7 +160,7 @@ atom = runs["helium"]
 x = atom.sample(2048, mode=helium.k - 1, seed=seed)
 u, exchanged = atom.eigenfunctions(x), atom.eigenfunctions(np.roll(x, 3, axis=1))
 parity = 2 * (u * exchanged).sum(0) / (u**2 + exchanged**2).sum(0)
-terms = ["1¹S", "2³S", "2¹S", *["2³P"] * 3, *["2¹P"] * 3]  # the superscript is 1 for a singlet and 3 for a triplet
+terms = ["1¹S", "2³S", "2¹S", *["2³P"] * 3, *["2¹P"] * 3]
 plots.Table(
     ["state", "Drake (hartrees)", "ours", "bar", "under exchange"],
     [
@@ -301,7 +304,8 @@ study.figure(fig, "lithium_shells", "Lithium's radial density. Pauli's principle
 # on one core each. `ritzlib.compendium.inseparable` states them: a chain of six coupled *rotors* (angles that
 # feel their neighbours), hydrogen, an ellipse
 # given as a `Region`, and the 10-D double well of [notebook 14](14_slow_dynamics.ipynb), whose scale is its slow rate.
-# One more run on the ring has a `tol`, which buys a second stage with a wider network and more points.
+# One more run on the ring has a `tol`, which buys a second stage with a wider network and more points. It has the
+# smallest error of the ring's runs, yet is flagged: its bar, which is about ten times the error, misses that `tol`.
 # We developed the solver on these problems; [notebook 8](08_subspace.ipynb#Random-problems) has random ones.
 
 

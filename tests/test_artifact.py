@@ -52,9 +52,9 @@ def test_the_version_is_the_same_everywhere():
     assert rl.__version__ == PROJECT["version"] == yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"]
 
 
-def test_the_readme_maps_every_figure():
-    readme = (ROOT / "README.md").read_text("utf-8")
-    assert {path.name for path in ROOT.glob("figures/*.png")} == set(re.findall(r"figures/(\w+\.png)", readme))
+def test_the_book_lists_every_figure():
+    page = (ROOT / "notebooks/figures.md").read_text("utf-8")
+    assert {path.name for path in ROOT.glob("figures/*.png")} == set(re.findall(r"figures/(\w+\.png)", page))
 
 
 def test_the_finite_elements_converge_to_the_published_values():
