@@ -232,21 +232,34 @@ def _with_loose_envelopes(cloud: Cloud) -> Cloud:
     operator, old, walkers = cloud.operator, cloud.net, cloud.walkers
     loose_axes = _loose_axes(cloud)
     envelopes = len(loose_axes)
-    net = new_network(operator, **old.config | dict(envelopes=envelopes, count=envelopes * len(old.wells)))
     gradients, _ = operator.domain.invariant_derivatives(walkers.x, operator.A)
     depends_on = gradients.any(0).cpu().numpy()  # (invariants, d)
+
+    def scales(axes: np.ndarray) -> np.ndarray:
+        """`LOOSE` for each input that depends on these axes, and one for the others."""
+        return np.where(np.r_[np.tile(axes, FEATURES), depends_on @ axes], LOOSE, 1)
+
+    # An atom's outer electrons are always far out. In the inner ones' units, they would saturate the hidden layers.
+    outer = loose_axes[0] & operator.domain.has_centers
+    places = [_stretched(place, outer, depends_on @ outer) for place in old.config["wells"]]
+    net = new_network(operator, **old.config | dict(wells=places, envelopes=envelopes, count=envelopes * len(places)))
     for i, (well, before) in enumerate(zip(net.wells, old.wells)):
         well.offsets.copy_(before.offsets)
+        weights = before.exponent_weights()[0, : sum(well.sizes[:2])]
         for m, axes in enumerate(loose_axes):
-            is_loose = np.r_[np.tile(axes, FEATURES), depends_on @ axes]
-            weights = before.exponent_weights()[0, : len(is_loose)]
-            well.add_to_exponent(m, weights * like(np.where(is_loose, LOOSE, 1), weights))
+            well.add_to_exponent(m, weights * like(scales(axes) / scales(outer), weights))
             well.factors.unflatten(0, (envelopes, -1))[m, i * envelopes + m, -1] = 1
 
     means, roots = walkers.mixture.means, walkers.mixture.roots
     roots = (like(np.where(loose_axes, 1 / LOOSE, 1)[:, :, None], roots) * roots[:, None]).flatten(0, 1)
     mixture = replace(walkers.mixture, means=means.repeat_interleave(envelopes, 0), roots=roots)
     return Cloud(operator, net, replace(walkers, mixture=mixture), cloud.power)
+
+
+def _stretched(place: dict[str, Any], axes: np.ndarray, invariants: np.ndarray) -> dict[str, Any]:
+    """A well's settings, with units that are longer by 1/`LOOSE` for these masks of the axes and the invariants."""
+    masks = {"axes": axes[:, None], "means": invariants, "deviations": invariants}
+    return place | {name: (place[name] / np.where(mask, LOOSE, 1)).tolist() for name, mask in masks.items()}
 
 
 def _loose_axes(cloud: Cloud) -> np.ndarray:
