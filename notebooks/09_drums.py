@@ -9,9 +9,12 @@
 #
 # $$Kc = \theta Mc, \qquad K_{ij} = \int A\nabla\phi_i\cdot\nabla\phi_j + w\phi_i\phi_j, \qquad M_{ij} = \int \rho\,\phi_i\phi_j ,$$
 #
-# with the integrals taken by Gauss rules. This is the Rayleigh–Ritz method. What is left to decide is the basis, and one
-# loop decides it: **solve** in the basis, **estimate** the error and where it lies, **refine** the basis there. The loop
-# ends when the estimate meets `tol`, or when its budget of work is spent; the result is then flagged if need be.
+# for the problem $-\operatorname{div}(A\nabla u) + wu = \lambda\rho u$. This is the Rayleigh–Ritz method, and the
+# $\theta$ are the Ritz values. The integrals are taken by *Gauss rules*: weighted sums over fixed points, which are
+# exact for polynomials up to a high degree. What is left to decide is the basis, and one loop decides it: **solve** in
+# the basis, **estimate** the error and where it lies, **refine** the basis there. The loop ends when the estimate meets
+# `tol`, or when its budget of work is spent; the result is then flagged if need be. As in notebook 8, `tol` is relative
+# to the spectrum's *scale*: the largest of $|\lambda_1|$, $|\lambda_k|$ and the first gap between levels.
 
 # %% tags=["parameters"]
 profile = "standard"  # or "smoke" or "paper"
@@ -41,7 +44,7 @@ study = Study("09_drums", globals())
 #
 # | Part | Is | Comes from | Is lowered by |
 # |:--|:--|:--|:--|
-# | approximation | what a richer basis would gain | the residual $r = Hu - \theta\rho u$: a cell of width $h$ and degree $p$ gains about $(h/2p)^2 \int r^2/A$ | splitting cells |
+# | approximation | what a richer basis would gain | the residual $r = -\operatorname{div}(A\nabla u) + wu - \theta\rho u$: a cell of width $h$ and degree $p$ gains about $(h/2p)^2 \int r^2/A$ | splitting cells |
 # | integration | what the Gauss rule misses of the coefficients | a much denser scan of them | splitting cells |
 # | window | what cutting off space changes | the modes' energy at the ends | a larger truncated domain |
 # | iteration, arithmetic | what the matrix solver and rounding leave | their own sizes | |
@@ -111,10 +114,11 @@ study.figure(
 # **Corners** need the multipliers $m_i$. Near a corner of angle $\alpha$ the Laplacian dominates, and the harmonic
 # functions that vanish on both edges are
 #
-# $$r^{\nu} \sin \nu\theta, \qquad \nu = j\pi/\alpha, \quad j = 1, 2, \dots$$
+# $$s^{\nu} \sin \nu\psi, \qquad \nu = j\pi/\alpha, \quad j = 1, 2, \dots,$$
 #
-# At the inner corner of an L, $\alpha = 3\pi/2$ and $\nu = 2/3$: the gradient is infinite, and smooth waves follow it
-# badly. So some units carry these functions as their $m_i$, and the Gauss nodes crowd toward the corner.
+# where $s$ is the distance from the corner and $\psi$ the angle from one edge. At the inner corner of an L,
+# $\alpha = 3\pi/2$ and $\nu = 2/3$: the gradient is infinite, and smooth waves follow it badly. So some units carry
+# these functions as their $m_i$, and the Gauss nodes crowd toward the corner.
 #
 # The bar has the same parts as on a box. The reported values come from a second, finer Gauss rule.
 #
@@ -215,15 +219,23 @@ study.figure(fig, "corners_and_training", "The error on the L-shape against the 
 # ## Problems that trip eigen-solvers
 #
 # These have rough, narrow, steep or singular coefficients, far wells, tiny rates or many sides. `make sweep` solves
-# them with default settings, on one core, and `tests/sweep/named.py` states them. Their references come from closed
-# forms, from spectral elements that are told the break points, and from scikit-fem. An error below the reference's own
-# uncertainty says only that the two agree.
+# them with default settings, on one core, and `tests/sweep/named.py` states them. We mended the solver on them.
+#
+# Each *error* here is a distance from a *reference* value, which is found without our solver: from a closed form, from
+# polynomials on cells that are told the break points, or by finite elements in scikit-fem. A reference has an
+# *uncertainty* of its own. That is its rounding, and for a computed one an estimate from the change between a coarse
+# and a fine solve. **We allow for it: a bar counts as covering its error if**
+#
+# $$|\text{our value} - \text{reference}| \le \text{our bar} + \text{the reference's uncertainty}.$$
+#
+# Where the uncertainty is the larger term, as for the 100-gon, this shows that the two values agree, and does not test
+# our bar. The table gives each quantity's largest value over the $k$ eigenvalues.
 
 # %%
 rows = study.read("sweep_named.json")["rows"]
 columns = ["index", "dim", "k", "error", "trust", "bar", "converged"]
 plots.Table(
-    ["problem", "d", "k", "error / scale", "the reference's", "bar / scale", "converged", "time"],
+    ["problem", "d", "k", "error / scale", "uncertainty / scale", "bar / scale", "converged", "time"],
     [[*(row[name] for name in columns), f"{row['seconds']:.1f} s"] for row in rows],
     ".0e",
 )
@@ -232,15 +244,29 @@ plots.Table(
 # ## A thousand random problems
 #
 # A list shows only what its authors thought of. So `make sweep` draws 1,000 problems from 24 families, with random
-# coefficients, walls, shapes and units, and with k up to 200. No reference uses the solver. A run is *silently wrong* if
-# it says that it has converged and an eigenvalue is off by more than its bar plus the reference's own uncertainty. Two
-# solves run at a time, on one core each. We mended the solver on some of these same problems, so the counts flatter it.
-# To draw others, run `python -m tests.sweep --first 1000 --output build/others.json`.
+# coefficients, walls, shapes and units, and with k up to 200. No reference uses the solver. A run is *silently wrong*
+# if it says that it has converged, yet some bar does not cover its error, with the same allowance for the reference.
+# Two solves run at a time, on one core each.
+#
+# **These counts are for problems on which the solver was mended.** Where one showed a fault, we changed the solver and
+# ran it again. New problems may therefore fare worse. To draw some, run
+# `python -m tests.sweep --first 1000 --output build/others.json`.
 
 # %%
 swept = study.read("sweep.json")
 counts = swept["counts"]
 plots.Table(["", *counts], [[name, *(group[name] for group in counts.values())] for name in counts["all"]], ".3g")
+
+# %% [markdown]
+# How large is the allowance, and how often is it needed? The figure below leaves out the runs whose error is within the
+# reference's uncertainty, since their true error is unknown.
+
+# %%
+converged = [row for row in swept["rows"] if row["converged"]]
+allowances = [row["trust"] for row in converged]
+needed = sum(row["error"] > row["bar"] for row in converged)
+print(f"The allowance is {np.median(allowances):.0e} of the scale at the median, and at most {max(allowances):.0e}.")
+print(f"In {needed} of {len(converged)} converged runs, the largest error exceeds the largest bar alone.")
 
 # %% tags=["setup"]
 fig, ax = plt.subplots(figsize=(6.4, 4.6))
@@ -260,9 +286,10 @@ study.figure(fig, "sweep", caption)
 # %% [markdown]
 # ## Conclusion
 #
-# In low dimension a classical basis does the work, and no run of the sweep is silently wrong. Nearly every problem on
-# a line reaches eight digits, whatever its coefficients. On drums, eight digits come from the corner terms and the
-# direct solve. Training improves a layer that may not grow, but growing is far cheaper.
+# In low dimension a classical basis does the work. On the sweep's problems, on which the solver was mended, no run is
+# silently wrong, once we allow for the references' uncertainty. Nearly every problem on a line reaches eight digits,
+# whatever its coefficients. On drums, eight digits come from the corner terms and the direct solve. Training improves a
+# layer that may not grow, but growing is far cheaper.
 #
 # What stays flagged is mostly a jump along a curve, or a pole in three dimensions. Cells along the axes follow those
 # slowly, and finite elements on a fitted mesh are the right tool. [Notebook 11](11_benchmarks.ipynb) sets our times beside
@@ -301,7 +328,7 @@ study.check(
 sides = [[0.3, 1.1], [-0.1, 0.7]]
 found_sides = all(abs(np.subtract.outer(ends, side)).min(0).max() < 1e-9 for ends, side in zip(edges, sides))
 study.check("cells end at the pillar's four sides", result.converged and found_sides)
-study.check("every named problem's bars cover its errors", all(row["covered"] for row in rows))
+study.check("every named problem's bars cover its errors, with the allowance", all(row["covered"] for row in rows))
 total, lines = counts["all"], counts["1-D"]
 study.claim(
     "Random problems in up to three dimensions",
