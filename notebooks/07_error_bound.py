@@ -3,23 +3,32 @@
 #
 # **What does the paper's error bound promise, and does its proof hold?**
 #
-# The method minimises a loss whose integrals are replaced by means over $n$ random points. Suppose that a network of
-# depth $D$ and width $W$ reaches that minimum exactly, in $d$ dimensions, with the boundary penalty $\varepsilon_1$ and
-# the constraint penalty $\varepsilon_2$ of [notebook 1](01_penalized_form.ipynb). The main theorem bounds the mean error
-# of its $k$-th eigenvalue, up to constants and logarithms, by
+# The method minimises a loss whose integrals are replaced by means over a *sample* of $n$ random points. Suppose that a
+# network reaches that minimum exactly, in $d$ dimensions, with the penalties $\varepsilon_1$ and $\varepsilon_2$ of
+# [notebook 1](01_penalized_form.ipynb). Its *depth* $D$ counts its layers, the output included, and its *width* $W$ the
+# units in its widest layer. A *unit* applies $\max(z, 0)$, called ReLU, or its square, ReLU², to an affine function $z$
+# of the layer before. The network's $k$-th eigenvalue $\hat\lambda_k$ depends on the sample. The main theorem bounds
+# its error, in the mean $\mathbb E$ over all samples:
 #
 # $$\mathbb E\,|\hat\lambda_k - \lambda_k| \lesssim \frac1{\varepsilon_1} + \upsilon^{1/2}, \qquad
 # \upsilon = \underbrace{(DW)^{-2(m-2)/d}}_{\text{approximation}}
-# + \underbrace{(\varepsilon_1+\varepsilon_2)\,\frac{D^2W\sqrt{D+\log W}}{\sqrt n}}_{\text{statistics}},$$
+# + \underbrace{(\varepsilon_1+\varepsilon_2)\,\frac{D^2W\sqrt{D+\log W}}{\sqrt n}}_{\text{statistics}} .$$
 #
-# and that of its eigenfunction by $\upsilon^{1/4}$. The domain has $m$ continuous derivatives and the potential $m-1$,
-# with $m > \max(2, d/2-2)$.
+# The sign $\lesssim$ means "at most, up to constants and logarithms". The eigenfunction's error is bounded by
+# $\upsilon^{1/4}$. The number $m$ is the problem's *smoothness*: the boundary has $m$ continuous derivatives and the
+# potential $m-1$, with $m > \max(2, d/2-2)$. The term $1/\varepsilon_1$ is the bias of notebook 1. The approximation
+# term is how closely the best such network can match the eigenfunction, and the statistical term is the price of
+# sampling.
 #
 # The paper's appendix derives the statistical term, and the first half of this notebook follows it. The sampling error
 # of the loss is bounded by how well networks can fit noise; that, by how many different networks there are; and that,
-# by counting the signs of polynomials. The second half measures the errors of trained networks, and their rate in $n$.
+# by counting the signs of polynomials. The second half measures the errors of trained networks, and their *rate*: the
+# power of $n$ with which they fall.
 #
 # ## The appendix at a glance
+#
+# This table is a map, for a reader who has the paper at hand. Each term in it is defined in the section that it links
+# to.
 #
 # | In the paper | What it is about | Finding | Stated and checked in |
 # |:--|:--|:--|:--|
@@ -34,9 +43,9 @@
 # | Lemma 6.3 | the signs of polynomials | holds | [Signs of polynomials](#Signs-of-polynomials) |
 # | Lemma 4.4, equations (23) to (25) | the pseudo-dimension of networks | holds; the degree is a bound, not an equality | [The dimension of a network](#The-dimension-of-a-network) |
 #
-# What the appendix only refers to, we take from the thesis chapter (see [the overview](00_overview.ipynb)): the main
-# theorem, the statements of Lemmas 4.1 to 4.4, and the definitions behind them. The number 4.3 is inferred from their
-# order. A check on examples can refute a lemma, but cannot prove it.
+# What the appendix only refers to, we take from the matching chapter of a co-author's thesis (see
+# [the overview](00_overview.ipynb)): the main theorem, the statements of Lemmas 4.1 to 4.4, and the definitions behind
+# them. The number 4.3 is inferred from their order. A check on examples can refute a lemma, but cannot prove it.
 
 # %% tags=["parameters"]
 profile = "standard"  # or "smoke" or "paper"
@@ -68,8 +77,9 @@ rng = np.random.default_rng(seed)
 # %% [markdown]
 # ## Rademacher complexity
 #
-# Training picks the function that looks best on the sample. So the sample mean must be accurate for *all* functions
-# of a class $F$ at once, and a class that can fit anything will fail at that.
+# Training picks the function that looks best on the sample. So the sample mean must be accurate at once for *all* the
+# functions that it could pick. We call such a set of functions a *class*, $F$. A class that can fit anything will fail
+# at that.
 #
 # **Definition 4.1.** Draw independent points $x_i$, and independent signs $\sigma_i = \pm1$ with equal odds. The
 # *Rademacher complexity* of $F$ is its best correlation with the signs, on average:
@@ -83,8 +93,9 @@ rng = np.random.default_rng(seed)
 # $$\mathbb E\,\sup_{f\in F}\Big|\frac1n\sum_i f(x_i) - \mathbb E f\Big| \le 2R(F).$$
 #
 # The appendix uses it without the expectation, though the supremum is random, and without the 2. But the 2 is needed.
-# Let $F$ hold the indicators of all finite sets. That of the sample has sample mean 1 and true mean 0, so the left side
-# is 1. Against random signs the best indicator collects the majority, which is little more than half.
+# The *indicator* of a set is 1 on it and 0 elsewhere; let $F$ hold those of all finite sets. That of the sample itself
+# has sample mean 1 and true mean 0, so the left side is 1. Against random signs, the best indicator picks the points
+# that have the commoner sign. They are little more than half, so $R(F)$ is little more than $1/2$.
 #
 # On a sample, a class is an array with a row for each function. For a few points we can average over all signs.
 
@@ -102,9 +113,9 @@ study.check(
 )
 
 # %% [markdown]
-# Our running example is the smallest network: one ReLU² unit on the unit square, $u(x) = \max(a\cdot x + b, 0)^2/9$, with
-# $a_1$, $a_2$ and $b$ on a grid in $[-1,1]$. The class is finite, so every supremum is a maximum that we can take. Its
-# values lie between 0 and $B = 1$.
+# Our running example is the smallest network: one ReLU² unit on the unit square,
+# $u(x) = \max(\alpha\cdot x + b, 0)^2/9$, with the *weights* $\alpha_1$, $\alpha_2$ and $b$ on a grid in $[-1,1]$. This
+# class, "our units", is finite, so every supremum is a maximum that we can take. Its values lie between 0 and $B = 1$.
 
 # %%
 grid = np.linspace(-1, 1, 7)  # of each weight
@@ -118,7 +129,7 @@ def units(x: np.ndarray) -> np.ndarray:
 
 
 def squared_gradients(u: np.ndarray) -> np.ndarray:
-    """‖∇u‖² from the values u, since ∇u = 2a √u / 3."""
+    """‖∇u‖² from the values u, since ∇u = 2α √u / 3."""
     return 4 / 9 * (weights[:, :2] ** 2).sum(1, keepdims=True) * u
 
 
@@ -126,9 +137,11 @@ def squared_gradients(u: np.ndarray) -> np.ndarray:
 # ## Contraction
 #
 # The loss holds $u^2$ and $wu^2$, not $u$. So we need the complexity of $\psi\circ F$, the class of the functions
-# $\psi(x, f(x))$.
+# $\psi(x, f(x))$ for a fixed map $\psi$, such as $\psi(x, y) = w(x)\,y^2$. The map is *Lipschitz*, with the constant
+# $\ell$, if $|\psi(x,y) - \psi(x,y')| \le \ell\,|y-y'|$ for all $x$ and for all values $y$ and $y'$ that the class
+# takes.
 #
-# **Lemma 6.1, corrected.** If $|\psi(x,y) - \psi(x,y')| \le \ell\,|y-y'|$ and $\psi(x,0) = 0$ for all $x$, then
+# **Lemma 6.1, corrected.** If $\psi$ is Lipschitz with the constant $\ell$, and $\psi(x,0) = 0$ for all $x$, then
 #
 # $$R(\psi\circ F) \le 2\ell\,R(F).$$
 #
@@ -167,37 +180,43 @@ study.check("2ℓ is enough, and one sample attains it", repaired and true[1] ==
 #
 # ## The five terms of the loss
 #
-# With $e_1, \dots, e_{k-1}$ the earlier modes, normalised, the loss of the $k$-th network is the sum of
+# Let $\eta_1, \dots, \eta_{k-1}$ be the earlier networks, normalised: the $\xi_i/\|\xi_i\|$ of notebook 1. The loss of
+# the $k$-th network is the sum of five terms. Here the index of $L$ numbers the terms, and not the networks:
 #
 # $$\begin{aligned}
 # L_1 &= \tfrac12\int_\Omega\|\nabla u\|^2, & L_2 &= \tfrac12\int_\Omega wu^2, & L_3 &= \tfrac{\varepsilon_1}2\int_{\partial\Omega}u^2, \\
-# L_4 &= \tfrac{\varepsilon_2}4\Big(\int_\Omega u^2 - 1\Big)^2, & L_5 &= \tfrac{\varepsilon_2}2\sum_{i<k}\Big(\int_\Omega ue_i\Big)^2 .
+# L_4 &= \tfrac{\varepsilon_2}4\Big(\int_\Omega u^2 - 1\Big)^2, & L_5 &= \tfrac{\varepsilon_2}2\sum_{i<k}\Big(\int_\Omega u\eta_i\Big)^2 .
 # \end{aligned}$$
 #
-# Write $\hat L_j$ for the same term with sample means, and $\Delta_j = \mathbb E\sup_{u\in F}|L_j(u) - \hat L_j(u)|$.
+# Write $\hat L_j$ for the same term with sample means. Its worst sampling error over a class $F$ of networks is
+# $\Delta_j = \mathbb E\sup_{u\in F}|L_j(u) - \hat L_j(u)|$. As in notebook 2, $|\Omega|$ is the domain's volume and
+# $|\partial\Omega|$ its boundary's area.
 #
-# **Lemma 4.1, with its constants.** Let $|u| \le B$ throughout $F$, $|w| \le B_w$ and $|e_i| \le B_e$. Let $G$ be the class
-# of the $\|\nabla u\|^2$, let $R_\partial$ be the complexity on boundary points, and $A = \max(1, |\Omega|B^2 - 1)$. Then
+# **Lemma 4.1, with its constants.** Let $|u| \le B$ throughout $F$, $|w| \le B_w$ and $|\eta_i| \le B_\eta$. Let $G$ be
+# the class of the $\|\nabla u\|^2$, let $R_\partial$ be the complexity on boundary points, and
+# $A = \max(1, |\Omega|B^2 - 1)$. Then
 #
 # $$\begin{aligned}
 # \Delta_1 &\le |\Omega|\,R(G), \\
 # \Delta_2 &\le 4|\Omega|\,B_wB\,R(F), \\
 # \Delta_3 &\le 4\varepsilon_1|\partial\Omega|\,B\,R_\partial(F), \\
 # \Delta_4 &\le 4\varepsilon_2|\Omega|\,AB\,R(F), \\
-# \Delta_5 &\le 4\varepsilon_2(k-1)|\Omega|^2B_e^2B\,R(F).
+# \Delta_5 &\le 4\varepsilon_2(k-1)|\Omega|^2B_\eta^2B\,R(F).
 # \end{aligned}$$
 #
-# The first is symmetrisation alone. No Lipschitz map takes $u$ to its gradient, so $G$ is bounded as a class of networks
-# in its own right, which [notebook 6](06_gradient_network.ipynb) builds. The next two add contraction, with $\ell = B_wB$
-# for $wy^2/2$ and $\ell = B$ for $y^2/2$. The last two are squares of integrals. For a true value $s$ and a sampled one
-# $\hat s$ we have $|s^2 - \hat s^2| = |s + \hat s|\,|s - \hat s|$. The first factor is at most $2A$ in $L_4$ and $2|\Omega|BB_e$
-# in $L_5$, and the second is the error of a sample mean, as before.
+# The first is symmetrisation alone. No Lipschitz map takes $u$ to its gradient, so $G$ is bounded as a class of
+# networks in its own right, which [notebook 6](06_gradient_network.ipynb) builds. The next two add contraction, with
+# $\ell = B_wB$ for $wy^2/2$ and $\ell = B$ for $y^2/2$. The last two are squares of integrals. For an integral's true
+# value $s$ and its sampled one $\hat s$ (less 1, in $L_4$) we have $|s^2 - \hat s^2| = |s + \hat s|\,|s - \hat s|$. The
+# first factor is at most $2A$ in $L_4$ and $2|\Omega|BB_\eta$ in $L_5$, and the second is the error of a sample mean,
+# as before.
 #
 # The appendix uses $|s^2 - \hat s^2| \le 2|s||s - \hat s| + |s - \hat s|^2$ instead, and the lemma has $R^2$ for the last
 # part. That leaves a gap, since a bound on a mean is no bound on a mean square. The product above avoids it.
 #
-# We measure all five on our class, with $w = \pi^2\|x\|^2$, $k = 2$ and $e_1 = 2\sin\pi x_1\sin\pi x_2$. Both sides are
-# proportional to the penalties, so we set those to 1. Gauss rules give the true integrals.
+# We measure all five on our class, with $w = \pi^2\|x\|^2$, $k = 2$ and $\eta_1 = 2\sin\pi x_1\sin\pi x_2$. Both sides
+# are proportional to the penalties, so we set those to 1. Gauss quadrature, on a fine fixed grid, gives the true
+# integrals.
 
 
 # %%
@@ -208,9 +227,9 @@ def on_boundary(s: np.ndarray) -> np.ndarray:
 
 def terms(x: np.ndarray, dx: np.ndarray, y: np.ndarray, dy: np.ndarray) -> np.ndarray:
     """L₁ to L₅ (5, functions), from interior points x and boundary points y with their weights."""
-    u, w, e = units(x), np.pi**2 * (x**2).sum(1), 2 * np.sin(np.pi * x).prod(1)
+    u, w, eta = units(x), np.pi**2 * (x**2).sum(1), 2 * np.sin(np.pi * x).prod(1)
     linear = [squared_gradients(u) @ dx, u**2 @ (w * dx), units(y) ** 2 @ dy]
-    return np.array([*linear, (u**2 @ dx - 1) ** 2 / 2, (u @ (e * dx)) ** 2]) / 2
+    return np.array([*linear, (u**2 @ dx - 1) ** 2 / 2, (u @ (eta * dx)) ** 2]) / 2
 
 
 t, dt = special.roots_sh_legendre(48)
@@ -227,8 +246,8 @@ def both_sides(n: int) -> list[np.ndarray]:
     deviations = abs(terms(x, np.full(n, 1 / n), y, np.full(n, 4 / n)) - true_terms).max(1)
     u = units(x)
     R, R_G, R_boundary = (rademacher(f, rng, draws=8) for f in (u, squared_gradients(u), units(y)))
-    B_w, B_e, A, perimeter = 2 * np.pi**2, 2, max(1, B**2 - 1), 4
-    return [deviations, [R_G, 4 * B_w * B * R, 4 * perimeter * B * R_boundary, 4 * A * B * R, 4 * B_e**2 * B * R]]
+    B_w, B_eta, A, perimeter = 2 * np.pi**2, 2, max(1, B**2 - 1), 4
+    return [deviations, [R_G, 4 * B_w * B * R, 4 * perimeter * B * R_boundary, 4 * A * B * R, 4 * B_eta**2 * B * R]]
 
 
 means = np.mean([[both_sides(n) for n in counts] for _ in range(repeats)], 0)
@@ -258,10 +277,12 @@ study.check("each falls with a slope within 0.15 of −1/2", (abs(slopes + 0.5) 
 # %% [markdown]
 # ## Finite classes
 #
-# It remains to bound $R$. One signed sum has tails no heavier than a Gaussian's, and the largest of many such variables
-# grows only as the root of the logarithm of their number.
+# It remains to bound $R$. For one function, the sum $\sum\sigma_i f(x_i)$ is large about as rarely as a Gaussian
+# variable of the same variance. The largest of many such variables grows only as the root of the logarithm of their
+# number.
 #
-# **Lemma 6.2 (Massart), corrected.** For a finite set $V$ of vectors in $\mathbb R^n$,
+# **Lemma 6.2 (Massart), corrected.** Let $V$ be a set of $|V|$ vectors in $\mathbb R^n$, such as the values of a finite
+# class on a sample. With the Euclidean norm $\|v\|_2$,
 #
 # $$\mathbb E\,\max_{v\in V}\Big|\frac1n\sum_i\sigma_iv_i\Big| \le \frac{\max_{v\in V}\|v\|_2}{n}\sqrt{2\log(2|V|)} .$$
 #
@@ -292,9 +313,10 @@ study.check("Massart's bound holds", all(value < bound for *_, value, bound in r
 # of one of them at all $n$ points. The size of the smallest is the *covering number*. The *uniform* covering number
 # $C(r)$ is its largest value over all samples of $n$ points.
 #
-# Smallest covers are hard to find, but easy to bracket. Start from the zero function and keep adding the function that is
-# farthest from those chosen. Stopping at distance $r$ gives a cover. Stopping at $2r$ gives functions so far apart that
-# no ball of radius $r$ holds two. We test the bracket on the constants in $[0,1]$, which need $\lceil 1/2r\rceil$ balls.
+# Smallest covers are hard to find, but easy to bracket. Start from the zero function and keep adding the function that
+# is farthest from those chosen. Stopping at distance $r$ gives a cover, and so an upper count. Stopping at $2r$ gives
+# functions so far apart that no member of an $r$-cover can serve two, and so a lower count. We test the bracket on the
+# constants in $[0,1]$, whose covering number is $1/(2r)$, rounded up.
 
 # %% tags=["nbval-check-output"]
 radii = np.geomspace(0.011, 0.45, 12)
@@ -307,14 +329,15 @@ study.check("the two counts bracket the covering numbers of an interval", bracke
 #
 # $$R(F) \le 4\delta + \frac{12}{\sqrt n}\int_\delta^{B/2}\sqrt{\log 2C(r)}\;dr .$$
 #
-# The proof is *chaining*. Take covers with the radii $r_j = 2^{1-j}B$, of which the first is $\{0\}$. (The appendix
-# prints the exponent with $k$ for $j$.) With $f_j$ the member of the $j$-th cover that is nearest to $f$,
+# The proof is *chaining*: it reaches each $f$ through a chain of $K$ ever finer covers. Take covers with the radii
+# $r_j = 2^{1-j}B$, of which the first is $\{0\}$. (The appendix prints the exponent with $k$ for $j$.) With $f_j$ the
+# member of the $j$-th cover that is nearest to $f$,
 #
 # $$f = (f - f_K) + \sum_{j<K}(f_{j+1} - f_j).$$
 #
 # The first part adds at most $r_K$ to $R$, and we choose $K$ with $2\delta \le r_K < 4\delta$. There are at most
-# $C(r_{j+1})^2$ different links $f_{j+1} - f_j$, each of norm at most $\sqrt n\,(r_j + r_{j+1}) = 3\sqrt n\,r_{j+1}$.
-# Massart's lemma bounds each level, and the sum over the levels is at most the integral.
+# $C(r_{j+1})^2$ different *links* $f_{j+1} - f_j$, each of norm at most $\sqrt n\,(r_j + r_{j+1}) = 3\sqrt n\,r_{j+1}$.
+# Massart's lemma bounds the complexity of the links for each $j$, and the sum over $j$ is at most the integral.
 #
 # The argument works on each sample with that sample's own covers, so we can test it. We put the *lower* count in the
 # integral, which makes the test stricter than the lemma.
@@ -357,11 +380,13 @@ study.check("Dudley's bound holds", (R < by_dudley).all(), at_any_size=True)
 # **Definition 6.1.** A class of functions with the values 0 and 1 *shatters* a set of $p$ points if it labels them in all
 # $2^p$ ways.
 #
-# **Definition 6.2.** Its *VC dimension* is the size of the largest set that it shatters.
+# **Definition 6.2.** Its *VC dimension*, after Vapnik and Chervonenkis, is the size of the largest set that it
+# shatters.
 #
-# A half-line cannot hold the left of two points and miss the right one. An interval cannot hold the outer two of three
-# points and miss the middle one. And any four points in the plane split into two groups that no line separates. So the
-# dimensions should be 1, 2 and 3, and a search through all subsets of some random points finds just that.
+# Take the indicators of half-lines, of intervals and of half-planes. A half-line that runs to the right cannot hold the
+# left of two points and miss the right one. An interval cannot hold the outer two of three points and miss the middle
+# one. And any four points in the plane split into two groups that no line separates. So the dimensions should be 1, 2
+# and 3, and a search through all subsets of some random points finds just that.
 
 # %%
 t, x = rng.random(few), rng.random((few, 2))
@@ -386,15 +411,17 @@ study.check("the VC dimensions are 1, 2 and 3", list(dimensions.values()) == [1,
 # its functions pass above or below the $(x_i, y_i)$ in all $2^p$ ways. The largest such $p$ is its *pseudo-dimension*.
 #
 # So it is the VC dimension of the labels "$f(x) > y$" on pairs $(x,y)$; the appendix needs only that it is no larger.
-# Heights of zero show that it is at least the VC dimension of the signs of $F$. One of our units exceeds $y \ge 0$ where
-# $a\cdot x + b > 3\sqrt y$. That is linear in three weights, so the pseudo-dimension is 3.
+# Heights of zero show that it is at least the VC dimension of the signs of $F$. One of our units exceeds $y \ge 0$
+# where $\alpha\cdot x + b > 3\sqrt y$. That is one side of a plane in the space of the three weights. Three planes can
+# cut that space into $2^3$ parts, but four cannot make $2^4$, so the pseudo-dimension is 3.
 #
 # **Lemma 4.3.** If the values of $F$ lie in $[0,B]$, its pseudo-dimension is $p$, and $n \ge p$, then for $r \le B$
 #
 # $$C(r) \le \Big(\frac{e\,nB}{r\,p}\Big)^p .$$
 #
-# Networks take both signs, so for them $B$ becomes $2B$. In Dudley's integral this gives $R \lesssim B\sqrt{p/n}$, up to a
-# logarithm. For the class $G$ it takes a bound on the gradients too, which the appendix does not state.
+# Here $e$ is Euler's number. Networks take both signs, so for them $B$ becomes $2B$. In Dudley's integral this gives
+# $R \lesssim B\sqrt{p/n}$, up to a logarithm. For the class $G$ it takes a bound on the gradients too, which the
+# appendix does not state.
 
 # %%
 x, heights = rng.random((40, 2)), rng.uniform(0, 0.1, 40)
@@ -410,17 +437,19 @@ study.check("the covers obey Lemma 4.3", (found <= allowed).all(), at_any_size=T
 # %% [markdown]
 # ## Signs of polynomials
 #
-# At a fixed point, and between its kinks, a network is a polynomial *in its weights*. The number of ways in which it can
-# label points is thus a number of sign patterns.
+# Fix a point $x$. As long as no unit switches on or off, a network's value there is a polynomial *in its weights*. So
+# the labels that networks can give to several points are *sign patterns*: lists that say which of some polynomials are
+# positive.
 #
 # **Lemma 6.3.** Take $q$ polynomials in $M \le q$ variables, of degree at most $g \ge 1$. As the variables range over
-# $\mathbb R^M$, the list that says which polynomials are positive takes at most
+# $\mathbb R^M$, they show at most
 #
 # $$2\,\Big(\frac{2e\,q\,g}{M}\Big)^M$$
 #
-# values. (The appendix writes $m$, $n$ and $d$ for $q$, $M$ and $g$.) This grows as a power of $q$, where all conceivable
-# patterns number $2^q$. We count the patterns of products of $g$ random linear functions at many random points. The count
-# can miss small cells. Both $2^q$ and the number of points exceed the bound, so the count is free to break it.
+# sign patterns. (The appendix writes $m$, $n$ and $d$ for $q$, $M$ and $g$.) This grows as a power of $q$, where all
+# conceivable patterns number $2^q$. We count the patterns of products of $g$ random linear functions at many random
+# points. The count can miss rare patterns. Both $2^q$ and the number of points exceed the bound, so the count is free
+# to break it.
 
 # %%
 q, tries, rows = 18, 100_000, []
@@ -440,13 +469,14 @@ study.check("more could have been found", all(bound < min(2**q, tries) for *_, b
 # **Lemma 4.4.** Networks of ReLU and ReLU² units, of depth $D$ and width $W \ge d$, have a pseudo-dimension of
 # $O(D^2W^2(D+\log W))$.
 #
-# Fix $p$ points with heights, and go through the layers. Let layer $i$ have $k_i$ units, and let $M_i$ count the weights
-# and biases up to it. Wherever the earlier units do not switch on or off, its $p\,k_i$ inputs are polynomials in $M_i$
-# variables, of degree at most $g_i$. Lemma 6.3 bounds the number of pieces into which their signs cut that region.
-# Multiplying over the hidden layers gives the appendix's (23), and the output's signs add one more factor, (24) and (25).
-# If the points are pseudo-shattered, then all $2^p$ patterns occur:
+# Fix $p$ points with heights, and go through the layers. Let layer $i$ have $W_i$ units, and let $M_i$ count the
+# weights, constant terms included, up to it. Wherever the earlier units do not switch on or off, the $p\,W_i$ inputs of
+# its units at those points are polynomials in $M_i$ variables, of degree at most $g_i$. Lemma 6.3 bounds the number of
+# pieces into which their signs cut such a region of weights. Multiplying over the hidden layers gives the appendix's
+# (23), and the output's signs add one more factor, (24) and (25). If the points are pseudo-shattered, then all $2^p$
+# patterns occur:
 #
-# $$2^p \le \prod_{i=1}^{D} 2\left(\frac{2e\,p\,k_i\,g_i}{M_i}\right)^{M_i}, \qquad g_i = 1+(i-1)2^{i-1} .$$
+# $$2^p \le \prod_{i=1}^{D} 2\left(\frac{2e\,p\,W_i\,g_i}{M_i}\right)^{M_i}, \qquad g_i = 1+(i-1)2^{i-1} .$$
 #
 # The appendix says that the degree *equals* $g_i$. Each layer squares its input and multiplies it by a new weight, so the
 # degree is $2^i - 1$. That is no larger, which is all that the proof needs. We confirm it on a chain of single units.
@@ -487,23 +517,26 @@ study.check("the ratio to the lemma's order stays below 3", ratios.max() < 3, at
 study.check("that bound exceeds the 200,000 points of a published step", published > 200_000, at_any_size=True)
 
 # %% [markdown]
-# This closes the chain. The gradient's class $G$ is the larger one, with depth $D+3$ and width $d(D+2)W$, and its
-# $\sqrt{p/n}$ is the theorem's $D^2W\sqrt{D+\log W}/\sqrt n$, with a factor $d$ in the constant. The narrower network of
-# notebook 6 saves one factor $D$. For the published 10-D cube the bound on $p$ exceeds $n$ even for $u$ itself, so there
-# the theorem says nothing.
+# This completes the argument. The gradient's class $G$ is the larger one, with depth $D+3$ and width $d(D+2)W$. By
+# Lemma 4.4 its pseudo-dimension $p$ is of the order $d^2D^4W^2(D+\log W)$. So its complexity, $\sqrt{p/n}$, is the
+# theorem's $D^2W\sqrt{D+\log W}/\sqrt n$, with a factor $d$ in the constant. The penalties in front come from Lemma
+# 4.1. The narrower network of notebook 6 saves one factor $D$. For the paper's run on the 10-D cube
+# ([notebook 4](04_cube.ipynb)), the bound on $p$ exceeds $n$ even for $u$ itself, so there the theorem says nothing.
 #
 # ## Four errors one by one
 #
-# The theorem's proof splits the error in four. We isolate each, for $w = \pi^2\|x\|^2$ on the unit cube, with the library's
-# CPU recipe at small sizes, and without restarts.
+# The theorem's proof splits the error in four. We isolate each, for $w = \pi^2\|x\|^2$ on the unit cube in one to ten
+# dimensions. We train small networks with `rl.Penalized`, as in [notebook 2](02_training.ipynb#The-training-loop), and
+# without its restarts.
 #
 # - **Penalty bias** is the distance between two exact spectra of the square, Robin and Dirichlet. It needs no training.
 #   The other three are measured from the Robin value, which leaves it out.
-# - **Approximation.** With fresh points at each step, no fixed sample plays a part. The optimiser's error remains, so this
-#   is an upper estimate.
-# - **Statistics.** Each step draws its batch from $n$ fixed interior and $n$ fixed boundary points. A control has fresh
-#   points and the same budget. The wall is soft, $\varepsilon_1 = 2$, so that uniform points can train it in ten dimensions.
-#   The library flags all these runs, if only because that is far from a Dirichlet wall.
+# - **Approximation.** We vary the width, on the square. With fresh points at each step, no fixed sample plays a part.
+#   The optimiser's error remains, so this is an upper estimate.
+# - **Statistics.** Each step draws its batch from $n$ fixed interior and $n$ fixed boundary points. A *control* run has
+#   fresh points and is otherwise the same. The boundary penalty is weak, $\varepsilon_1 = 2$, so that uniform points
+#   suffice in ten dimensions. The library marks all these runs as doubtful, if only because that is far from the
+#   Dirichlet problem.
 # - **Passed on.** Network $k$ is kept orthogonal to earlier networks that are inexact. To see that alone, we train several
 #   on an interval, and then minimise each loss *exactly*, in the basis of eigenfunctions, given the trained earlier ones.
 
@@ -537,8 +570,9 @@ rate_jobs = {
 runs = study.runs(jobs | rate_jobs)
 
 # %% [markdown]
-# Some of these errors are smaller than the Monte Carlo noise of the eigenvalue that a run reports. For a ground state
-# there is a sharper measure. With $\varphi$ the exact one and $a$ the energy, boundary term included, integration by parts gives
+# Some of these errors are smaller than the sampling noise of the eigenvalue that a run reports. For the lowest
+# eigenvalue there is a sharper measure. Let $\varphi$ be its exact Robin eigenfunction, and $a(u,u)$ the energy of
+# notebook 1, boundary term included. Integration by parts gives
 #
 # $$\frac{a(u,u)}{\|u\|^2} - \lambda_1 = \frac1{\|u\|^2}\int_\Omega\Big\|\nabla u - u\,\frac{\nabla\varphi}{\varphi}\Big\|^2 .$$
 #
@@ -556,8 +590,10 @@ errors = {  # relative, for each seed
 }
 
 # %% [markdown]
-# For the error that is passed on, let $c_i$ be the coefficients of the trained $e_i$ in the exact eigenfunctions. The
-# loss's minimiser is then the lowest eigenvector of $\operatorname{diag}(\lambda) + \varepsilon_2\sum_{i<k}c_ic_i^\top$.
+# For the error that is passed on, let $c_i$ be the vector of the trained $\eta_i$'s coefficients in the exact
+# eigenfunctions. In that basis the energy is a diagonal matrix $\Lambda$ of the eigenvalues, and the orthogonality
+# penalty adds to it, as in notebook 1's proof. So the loss's minimiser is the lowest eigenvector of
+# $\Lambda + \varepsilon_2\sum_{i<k}c_ic_i^\top$.
 
 # %%
 levels, eigenfunctions = exact.interval(w, alpha=firm)
@@ -607,8 +643,9 @@ study.check("the approximation error falls with the width", by_width[max(narrow)
 #
 # ## Balancing the terms
 #
-# To turn the bound into a rate, fix $D$, and let $W = n^\omega$ and $\varepsilon_1 = n^t$. The bias and the two parts of
-# $\upsilon^{1/2}$ then fall as powers of $n$, with the exponents
+# To turn the bound into a rate, fix $D$, and let the width and the penalty grow as powers of $n$: $W = n^\omega$ and
+# $\varepsilon_1 = n^t$. The bias is $1/\varepsilon_1$, and the two parts of $\upsilon^{1/2}$ go as $W^{-(m-2)/d}$ and
+# $(\varepsilon_1W/\sqrt n)^{1/2}$. So all three fall as powers of $n$, with the exponents
 #
 # $$t, \qquad \frac{\omega(m-2)}d, \qquad \frac12\Big(\frac12 - \omega - t\Big).$$
 #
@@ -635,11 +672,12 @@ study.check(
 )
 
 # %% [markdown]
-# The paper's choice leaves the bias as the slowest term, and gives $n^{-1/16}$ in high dimension. The best balance, which
-# the revised thesis chapter also reaches, gives $n^{-1/10}$.
+# The paper's choice leaves the bias as the slowest term, so its rate is $t$. In high dimension, with about the least
+# smoothness that the theorem allows, $m = d/2$, that gives $n^{-1/16}$. The best balance, which a later version of the
+# thesis chapter also reaches, gives $n^{-1/10}$.
 #
-# How many points does that ask for? Set every hidden constant to 1 and ask for $n^{-t} = 1\%$. The last column is the
-# factor $m^d\,8^{m-1}$ in the approximation error, which that ignores.
+# How many points does that ask for? Set every hidden constant to 1 and ask for $n^{-t} = 1\%$. The last column is one
+# of those constants: the factor $m^d\,8^{m-1}$ that the proof has in the approximation error.
 
 # %%
 rows = []
@@ -650,18 +688,21 @@ for d, smoothness in [(2, 3), (10, 4), (10, 5), (20, 10), (100, 50)]:
 plots.Table(["d", "m", "t", "n for 1%", "ignored constant"], rows)
 
 # %% [markdown]
-# Even the limit $t = 1/16$ asks for $100^{16} = 10^{32}$ points. So the curse of dimensionality is avoided in one sense
-# only: *the exponent* stays away from zero as $d$ grows, provided that the smoothness grows with it.
+# Even the limit $t = 1/16$ asks for $100^{16} = 10^{32}$ points. So the *curse of dimensionality*, a cost that grows
+# exponentially with $d$, is avoided in one sense only: *the exponent* stays away from zero as $d$ grows, provided that
+# the smoothness grows with it.
 #
 # ## The rate as measured
 #
 # In our runs on fixed points the width and $\varepsilon_1$ do not grow with $n$, and the error is measured from the Robin
 # value. They test the statistical term alone, for which the theorem gives $\upsilon^{1/2} \sim n^{-1/4}$.
 #
-# A slope means something only between two regimes. With few points the network *memorises* them: its energy is low
-# at those points only, so its eigenvalue on the sample is far below its true one. The theory limits this by assuming
-# bounded networks, and training does not. With many points the error meets a *floor*, which the control with
-# fresh points shows: our optimiser stops short of the minimum. One rule decides, for every dimension:
+# A rate shows as the *slope* of the error against $n$, with both on logarithmic axes. It means something only between
+# two regimes. With few points the network *memorises* them: its energy is low at those points only, so its eigenvalue
+# on the sample is far below its true one. The theory limits this by assuming bounded networks, and training does not.
+# With many points the error meets a *floor*, which the control with fresh points shows: our optimiser stops short of
+# the minimum. One rule decides for every dimension and every sample *size* $n$. Its three constants are set in the next
+# cell.
 #
 # 1. A size is memorised if, for any seed, the eigenvalue that the last tenth of training saw is less than `agreement` times
 #    the network's true one.
@@ -747,25 +788,27 @@ study.check("every fitted slope is steeper than −1/4", fits and all(fit.slope 
 #    $d/(8(d+2m-4))$, whatever $m$ and $d$ are.
 # 2. **The condition $\varepsilon_2 > 2\lambda_k$ is not sharp.** [Notebook 1](01_penalized_form.ipynb) proves that the
 #    threshold is $\max(\lambda_k, \lambda_k-\lambda_1)$, and tests both sides of it.
-# 3. **Bernoulli's inequality is used backwards.** Let the approximation and statistical errors add up to $\delta$, and put
-#    $s = 4\varepsilon_2/(\sqrt\delta\,\text{gap})$, with the least gap between the eigenvalues. The passed-on error
-#    $2\delta((1+s)^{k-1} - 1)$ is said to be at most $(k-1)\,4\varepsilon_2\sqrt\delta/\text{gap}$. But $(1+s)^{k-1} \ge 1 + (k-1)s$.
-#    For $k = 3$ the first expression does not even vanish as $\delta \to 0$, and beyond that it diverges. So for $k \ge 3$
-#    the printed argument does not prove the theorem, though in our run that error stays small.
+# 3. **Bernoulli's inequality is used backwards.** Let the approximation and statistical errors add up to $\upsilon$, as
+#    above, and put $\gamma = 4\varepsilon_2/(\sqrt\upsilon\,\text{gap})$, with the least gap between the eigenvalues.
+#    The proof bounds the passed-on error by $2\upsilon((1+\gamma)^{k-1} - 1)$, and says that this is at most
+#    $(k-1)\,4\varepsilon_2\sqrt\upsilon/\text{gap}$. But Bernoulli's inequality,
+#    $(1+\gamma)^{k-1} \ge 1 + (k-1)\gamma$, is a bound from below. For $k = 3$ the first expression does not even
+#    vanish as $\upsilon \to 0$, and beyond that it diverges. So for $k \ge 3$ the printed argument does not prove the
+#    theorem, though in our run that error stays small.
 # 4. **The eigenfunctions' rate is $3t/4$, not $t$.** With the paper's choice $\upsilon^{1/2} \sim n^{-3t/2}$, and the theorem
 #    bounds their error by $\upsilon^{1/4}$.
 # 5. **The rate is free of $d$ only because $m$ grows with $d$.** For fixed $m$ the exponent tends to zero, and for
 #    $m = d/2$ the constant grows faster than any exponential in $d$.
 
 # %% tags=["nbval-check-output"]
-delta, penalty, gap = sp.symbols("delta varepsilon_2 gap", positive=True)
-s = 4 * penalty / (sp.sqrt(delta) * gap)
-as_delta_vanishes = [sp.limit(2 * delta * ((1 + s) ** (k - 1) - 1), delta, 0) for k in (2, 3, 4)]
+upsilon, penalty, gap = sp.symbols("upsilon varepsilon_2 gap", positive=True)
+gamma = 4 * penalty / (sp.sqrt(upsilon) * gap)
+at_zero = [sp.limit(2 * upsilon * ((1 + gamma) ** (k - 1) - 1), upsilon, 0) for k in (2, 3, 4)]
 shortfall = sp.Rational(1, 8) - theirs[tau]
 log_constant = (dim * sp.log(m) + (m - 1) * sp.log(8)).subs(m, dim / 2)
 slips = {
     "1. the exponent stays below 1/8": sp.simplify(shortfall - dim / (8 * (dim + 2 * m - 4))) == 0,
-    "3. the bound vanishes for k = 2, not for 3 or 4": as_delta_vanishes == [0, 32 * penalty**2 / gap**2, sp.oo],
+    "3. the bound vanishes for k = 2, not for 3 or 4": at_zero == [0, 32 * penalty**2 / gap**2, sp.oo],
     "4. the eigenfunctions' exponent is 3t/4": min(in_units_of_t[1:]) / 2 == sp.Rational(3, 4),
     "5. for fixed m the exponent tends to zero": sp.limit(theirs[tau], dim, sp.oo) == 0,
     "5. the constant's logarithm outgrows d": sp.limit(log_constant / dim, dim, sp.oo) == sp.oo,

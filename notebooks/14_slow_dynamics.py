@@ -5,7 +5,12 @@
 #
 # A molecule that changes its shape rattles in one well of its energy for a long time, and then hops to another. A
 # simulation must wait for the hops. An eigenvalue problem gives their rate directly, and its mode tells which of the
-# many coordinates matters. We test the rate against Kramers' law in one dimension, and then hide the wells in ten, on a line and on a ring.
+# many coordinates matters. In one dimension we test the rate against Kramers' law, the classical formula for a high
+# barrier. Then we hide the wells in ten dimensions, on a line and on a ring.
+#
+# The solver is `Subspace`, of [notebook 8](08_subspace.ipynb). A *mode* is an eigenfunction, and a *bar* is the
+# solver's own estimate of an eigenvalue's error. A result is *flagged* if the solver doubts it, and otherwise
+# *converged*.
 
 # %% tags=["parameters"]
 profile = "standard"  # or "smoke" or "paper"
@@ -30,35 +35,53 @@ study = Study("14_slow_dynamics", globals())
 # %% [markdown]
 # ## Rates are eigenvalues
 #
-# A particle diffuses in the energy $V$ at the temperature $kT$, by $dX = -\nabla V\,ds + \sqrt{2kT}\,dW$ in the time $s$.
-# If $u$ solves
+# A particle has the energy $V(x)$ at the place $x \in \mathbb R^d$. The valleys of $V$ are its *wells*, and a hill
+# between two is a *barrier*. The particle slides downhill, and heat kicks it at random. In a short time $\delta s$, its
+# place $X$ changes by
+#
+# $$\delta X = -\nabla V(X)\,\delta s + \sqrt{2kT\,\delta s}\;Z .$$
+#
+# Here $Z$ is a new vector of $d$ standard normal numbers at each step, and $kT$, which is one symbol, is the
+# temperature as an energy. This is *Langevin dynamics*. After a long time the particle is in *equilibrium*: its place
+# has a probability density proportional to $\rho = e^{-V/kT}$.
+#
+# Follow any function $u(X)$ of the place. Expand it to second order in $\delta X$, and average over $Z$. Its mean
+# changes by $(kT\,\Delta u - \nabla V \cdot \nabla u)\,\delta s$; this is Itô's formula. So if $u$ solves
 #
 # $$-kT\,\Delta u + \nabla V \cdot \nabla u = \lambda u ,$$
 #
-# then by Itô's formula the mean of $u(X_s)$ decays as $e^{-\lambda s}$. Multiply by the equilibrium density
-# $\rho = e^{-V/kT}$, and the equation becomes $-\operatorname{div}(kT \rho \nabla u) = \lambda \rho u$. This is our
-# eigenvalue problem, and `rl.Langevin` states it. Its Rayleigh quotient is
+# then the mean of $u(X)$ decays with the time $s$ as $e^{-\lambda s}$. The eigenvalue is a *rate*. Multiply by $\rho$,
+# and the equation becomes $-\operatorname{div}(kT \rho \nabla u) = \lambda \rho u$. This is the library's eigenvalue
+# problem, with no potential $w$, and `rl.Langevin` states it. Multiplying by $u$ and integrating by parts gives its
+# Rayleigh quotient,
 #
-# $$kT \int \rho\, |\nabla u|^2 \Big/ \int \rho\, u^2 .$$
+# $$\lambda = kT \int \rho\, |\nabla u|^2 \Big/ \int \rho\, u^2 .$$
 #
-# The constant gives $\lambda_1 = 0$: equilibrium does not decay. In a double well, a function that is $-1$ in one well and
-# $1$ in the other has a gradient only on the barrier, where $\rho$ is tiny. So $\lambda_2$ is tiny too. It is the sum of
-# the rates of hopping there and back.
+# As in [notebook 1](01_penalized_form.ipynb), each mode $u_j$ minimises this among the functions orthogonal to the
+# earlier ones, here with the weight $\rho$. The constant $u_1$ gives $\lambda_1 = 0$: equilibrium does not decay. With
+# two equal wells, a function that is $-1$ in one and $1$ in the other is orthogonal to it. It has a gradient only on
+# the barrier, where $\rho$ is tiny. So $\lambda_2$ is tiny too, and we call it the *slow rate*. The mean of that
+# function is the difference between the two wells' probabilities, which hops in either direction even out. So
+# $\lambda_2$ is the sum of the rates of hopping there and back.
 #
 # ## Kramers' law
 #
-# Take $kT = 1$ and $V = b\,(t^2 - 1)^2$, with wells at $t = \pm 1$ and a barrier of height $b$. The cheapest step from $-1$
-# to $1$ has a constant flux $\rho u'$, so that $u' \propto e^{V}$ and
+# Take one coordinate $t$, with $kT = 1$ and $V = b\,(t^2 - 1)^2$. The wells are at $t = \pm 1$, and the barrier between
+# them has the height $b$. Let $u$ rise from $-1$ to $1$ between the wells, and be constant beyond. The quotient's
+# numerator is least if $(\rho u')' = 0$, that is, for $u' = 2e^{V} / \int_{-1}^1 e^V$, and it is then
+# $4 / \int_{-1}^1 e^V$. In the denominator, $u^2 \approx 1$ wherever $\rho$ is not tiny. So
 #
 # $$\lambda_2 \approx 4 \Big/ \Big(\int_{-1}^{1} e^{V} \int_{-\infty}^{\infty} e^{-V}\Big) .$$
 #
-# For a high barrier the first integral comes from the top, and the second from the two bottoms. Replace $V$ by a
-# parabola at each, and Kramers' law follows:
+# For a high barrier the first integral comes from its top, and the second from the two wells' bottoms. Replace $V$ by a
+# parabola at each. The integrals become Gaussian, with the values $e^b\sqrt{2\pi/|V''(0)|}$ and $2\sqrt{2\pi/V''(1)}$,
+# and *Kramers' law* follows:
 #
 # $$\lambda_2 \approx \frac{\sqrt{V''(1)\,|V''(0)|}}{\pi}\, e^{-b} = \frac{4\sqrt2\, b}{\pi}\, e^{-b} .$$
 #
-# The next order multiplies each integral by $1 + 3/(16b)$, and so the rate by $1 - 3/(8b)$. In one dimension the solver
-# uses piecewise polynomials and needs no training, so we solve on the spot.
+# Keeping the cubic and quartic terms of $V$ too multiplies each integral by about $1 + 3/(16b)$, and so the rate by
+# $1 - 3/(8b)$. Up to three dimensions the solver needs neither a network nor random points
+# ([notebook 9](09_drums.ipynb)), so these solves take only moments.
 
 
 # %%
@@ -82,13 +105,15 @@ plots.Table(
 # %% [markdown]
 # ## Ten dimensions
 #
-# Now let $t = a \cdot x$ for a random unit vector $a$ in $\mathbb R^{10}$, and let $y$ be the part of $x$ across $a$:
+# Now let $t = a \cdot x$ for a random unit vector $a$ in $\mathbb R^{10}$, and let $y = x - ta$ be the part of $x$
+# perpendicular to $a$:
 #
 # $$V = b\,(t^2 - 1)^2 + \tfrac12 c\, \|y\|^2, \qquad c = 4b .$$
 #
-# The motion across relaxes at the rate $c$, independently of $t$. So the slow rate is that of the line, and we know the
-# answer. The solver does not: it gets $V$ as a function of ten coordinates, all of which enter $t$. The problem does
-# separate once $a$ is found, so this tests the search and the small rate, and not a curved path between the wells.
+# The problem *separates*: $t$ and $y$ move independently. Each component of $y$ is a mode with the rate $c$, as the
+# equation above shows, and that is fast. So the slow rate is that of one dimension, which the table calls exact. The
+# solver does not know this: it gets $V$ as a function of ten coordinates, all of which enter $t$. This tests its search
+# for the wells and for $a$, and a small rate. It does not test a curved path between the wells.
 
 # %%
 dim, barriers = 10, study.size([2, 4], [2])
@@ -131,19 +156,21 @@ right.legend()
 study.figure(fig, "kramers_law", "The slow rate of a double well, and its ratio to Kramers' law, against the barrier.")
 
 # %% [markdown]
-# Why only low barriers in ten dimensions? Above three, the integrals are means over sampled points, and their error is
-# *absolute*: it is set by the fast rates within the wells, and does not shrink with $e^{-b}$. A rate far below the
-# wells' own is lost in that error, and the result is flagged once a rate's bar is over half of the rate. Only up to
-# three dimensions does a tiny rate get a bar of its own size.
+# Why only low barriers in ten dimensions? Above three, the integrals are means over random points. Their error is set
+# by the fast rates, such as $c$, at which the particle settles within a well, and it does not shrink with $e^{-b}$. A
+# far slower rate is lost in that error, and the result is flagged once a rate's bar is over half of the rate. Only up
+# to three dimensions does the bar shrink with the rate.
 #
 # ## The slow mode is a reaction coordinate
 #
-# The mode $u_2$ is the quantity that the particle remembers longest. It is nearly constant in each well and steps between
-# them, so it measures the progress of a hop: it is a *reaction coordinate*. Here it should depend on $t$ alone, and
-# then $\nabla u_2 = u_2'(t)\, a$ points along $a$ everywhere. Its mean over the equilibrium should recover $a$, up to sign.
+# The *slow mode* $u_2$ is the quantity that the particle remembers longest. It is nearly constant in each well and
+# steps between them, so it measures the progress of a hop: it is a *reaction coordinate*. Here it should depend on $t$
+# alone, and then $\nabla u_2 = u_2'(t)\, a$ points along $a$ everywhere. Its mean over the equilibrium should recover
+# $a$, up to sign.
 #
-# `sample` draws from $\rho u^2$, which for the constant first mode is the equilibrium. We divide $u_2$ by that constant,
-# which gives it unit variance in any dimension, and compare it with the mode on the line.
+# We test this for the lower barrier. A result's `sample` draws points from $\rho u_j^2$, which for the constant $u_1$
+# (`mode=0`) is the equilibrium. The modes have $\int \rho u_j^2 \approx 1$, so their size depends on the dimension. The
+# ratio $u_2/u_1$ has the mean square 1 in any dimension, so that is what we compare with the mode in one dimension.
 
 # %%
 b, hidden = barriers[0], inseparable.slant(dim)
@@ -175,19 +202,23 @@ study.figure(fig, "reaction_coordinate", caption)
 # %% [markdown]
 # ## Three wells on a ring
 #
-# Here the path between the wells is curved. Let $r$ and $\theta$ be the polar coordinates of $(x_1, x_2)$, and
+# Here the path between the wells is curved. Let $r$ and $\theta \in [-\pi, \pi]$ be the polar coordinates of
+# $(x_1, x_2)$, and
 #
-# $$V = g(|\theta|) + 2(r - 1)^2 + 5e^{-5r^2} + 5\sum_{i>2} x_i^2 .$$
+# $$V = g(\theta) + 2(r - 1)^2 + 5e^{-5r^2} + 5\sum_{i>2} x_i^2, \qquad
+# g(\theta) = \begin{cases} 0.6 - 0.4\cos 3\theta & |\theta| \le \pi/3 \\ \big(1 - (3|\theta|/\pi - 1)^2\big)^2 & |\theta| > \pi/3 . \end{cases}$$
 #
-# The function $g$ below has wells at $\theta = 0$ and $\pm 2\pi/3$. At the origin $V$ has no limit. This is the first
-# example of the public code EigenPDE-NN, which poses it in 50 dimensions. The axes beyond the second relax at the rate
-# 10, so the slow rates are those of the plane, where Gauss rules find them without any sampling.
+# The two terms in $r$ hold the particle near the unit circle, and on it $g$ has wells at $\theta = 0$ and $\pm 2\pi/3$.
+# At the origin $V$ has no limit, since it still depends on $\theta$. This is the first example of EigenPDE-NN, a public
+# code for such eigenvalue problems, which poses it in 50 dimensions. Each $x_i$ beyond the second is a mode with the
+# rate 10. So the lower rates are those of the plane, where the solver needs no random points. We compare $\lambda_2$,
+# $\lambda_3$ and $\lambda_4$ there and in ten dimensions.
 
 
 # %%
 def ring(x: torch.Tensor) -> torch.Tensor:
-    r, a = x[:, :2].norm(dim=1), torch.atan2(x[:, 1], x[:, 0]).abs()
-    g = torch.where(a > np.pi / 3, (1 - (3 * a / np.pi - 1) ** 2) ** 2, 0.6 - 0.4 * torch.cos(3 * a))
+    r, theta = x[:, :2].norm(dim=1), torch.atan2(x[:, 1], x[:, 0]).abs()
+    g = torch.where(theta > np.pi / 3, (1 - (3 * theta / np.pi - 1) ** 2) ** 2, 0.6 - 0.4 * torch.cos(3 * theta))
     return g + 2 * (r - 1) ** 2 + 5 * torch.exp(-5 * r**2) + 5 * x[:, 2:].square().sum(1)
 
 
@@ -205,10 +236,10 @@ plots.Table(["rate in the plane", "its bar", f"rate in {dim}-D", "its bar"], np.
 # %% [markdown]
 # ## Conclusion
 #
-# The rate of hopping is the second eigenvalue. On the line it approaches Kramers' law as the barrier grows, and over a
-# high barrier the law's first correction explains most of what is left. In ten dimensions the network finds the rate
-# over a low barrier, within its bar. Its slow mode tells the two wells apart, and the mode's mean gradient points from
-# one to the other. On the ring it finds all three wells, and the three slowest rates to 1%.
+# The rate of hopping is the second eigenvalue. In one dimension it approaches Kramers' law as the barrier grows, and
+# over a high barrier the law's first correction explains most of what is left. In ten dimensions the network finds the
+# rate over a low barrier, within its bar. Its slow mode tells the two wells apart, and the mode's mean gradient points
+# from one to the other. On the ring it finds all three wells, and the three slowest rates to 1%.
 
 # %% tags=["nbval-check-output"]
 study.check("the rates on the line are converged", all(line.converged for line in lines), at_any_size=True)
@@ -239,7 +270,9 @@ study.finish()
 # %% [markdown]
 # ## Try this
 #
-# - Add `40` at the end of `heights`. The rate falls below the rounding error of the wells' own rates, and still follows
+# - Add `40` at the end of `heights`. The slow rate falls below the rounding error of the fast ones, and still follows
 #   the law.
-# - Add `12` at the end of `barriers`. One run trains. Compare its bar with its rate, and read `runs[12].doubts`.
-# - Set `b = barriers[-1]` in the last section. The step is steeper, and fewer points lie on it.
+# - Add `12` at the end of `barriers`. One run trains. Compare its bar with its rate, and read `runs[12].doubts`, which
+#   lists any reasons to flag it.
+# - Set `b = barriers[-1]` in [the section on the slow mode](#The-slow-mode-is-a-reaction-coordinate). The step is
+#   steeper, and fewer points lie on it.
