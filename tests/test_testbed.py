@@ -4,6 +4,7 @@ import io
 import json
 import math
 import os
+import pkgutil
 import time
 
 import numpy as np
@@ -17,10 +18,10 @@ from ritzlib import testbed
 from ritzlib.compendium import inseparable
 from ritzlib.compendium.executor import compute
 from ritzlib.compendium.isolation import ProcessError
-from ritzlib.compendium.runs import Measure, stored_record
+from ritzlib.compendium.runs import Measure, Solve, stored_record
 from ritzlib.numerics.digest import digest
 from ritzlib.own.derivatives import along
-from ritzlib.testbed import rivals
+from ritzlib.testbed import comparison, rivals
 from ritzlib.testbed.rivals import shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
@@ -135,12 +136,69 @@ def test_runs_are_scored_and_cached_and_failures_are_rows(tmp_path):
     assert runs.error[0] == pytest.approx(
         abs(runs.eigenvalues[0] - (np.pi * np.arange(1, 5)) ** 2).max() / (4 * np.pi) ** 2
     )
-    assert testbed.summary(runs).failed.tolist() == [0, 1, 1]
+    table = testbed.summary(runs)
+    assert table.failed.tolist() == [0, 1, 1] and runs.functions[0] == 12 and runs.functions[1:].isna().all()
+    assert [line.split()[-2] for line in testbed.to_markdown(table).splitlines()[2:]] == ["12", "n/a", "n/a"]
+    assert [line.split(",")[-1] for line in testbed.to_csv(table).splitlines()] == ["functions", "12", "", ""]
     testbed.plot(runs.assign(method=["_a $\\bad{$", "b", "c"])).savefig(io.BytesIO())
 
     again = testbed.compare({"renamed": Parabolas(12), "poor": Parabolas(4)}, "interval", [0], cache=tmp_path)
     assert log.read_text().count("trained") == 2
     assert again.seconds[0] == runs.seconds[0] and again.error[1] > 0.1 and not again.converged[1]
+
+
+def test_runs_that_do_not_count_their_functions_have_a_summary():
+    runs = pd.DataFrame(dict(method=["a"], problem="b", status="ok", error=0.1, bar=0.2, coverage=1.0, seconds=3.0))
+    table = testbed.summary(runs.assign(converged=True))
+    assert testbed.to_latex(table).splitlines()[4] == r"b & a & 1 & 0 & 1 & 0.1 & 0.1 & 0.2 & 1 & 3 & n/a \\"
+
+
+class Polynomials(rl.Method):
+    evaluation_points = 2**10
+
+    def train(self, problem, k, generator):
+        return lambda x: x * (1 - x) * x ** torch.arange(7)
+
+
+INTERVAL = rl.Problem(rl.Box([0], [1]))
+TINY = rl.Penalized(steps=2, width=4, evaluation_points=4096, restarts=0)
+
+
+@pytest.mark.parametrize(
+    ("method", "stage", "counts"),
+    [
+        (Polynomials(), f"{__name__}.Polynomials.train", True),
+        (Polynomials(), "ritzlib.own.estimate.ritz_pairs", True),
+        (Polynomials(), "ritzlib.own.method.Method._reference_solve", False),
+        (Polynomials(), "ritzlib.own.estimate._not_zero_on_walls", False),
+        (TINY, "ritzlib.penalized.training.Training.run", True),
+        (TINY, "ritzlib.penalized.bars.sampler_following", True),
+        (TINY, "ritzlib.penalized.bars.gain_in_a_larger_space", False),
+        (TINY, "ritzlib.penalized.bars.late_change", False),
+        (rl.Subspace(), "ritzlib.subspace.method.solve_by_gauss_rules", True),
+    ],
+)
+def test_the_seconds_cover_the_eigenvalues_and_no_work_for_the_bars_alone(method, stage, counts, monkeypatch):
+    clock, original, delays = time.perf_counter, pkgutil.resolve_name(stage), []
+
+    def slow(*args, **kwargs):
+        delays.append(1000)
+        return original(*args, **kwargs)
+
+    monkeypatch.setattr(stage, slow)
+    monkeypatch.setattr(time, "perf_counter", lambda: clock() + sum(delays))
+    seconds = comparison._solve(Solve(INTERVAL, 2, method), "cpu")["seconds"]
+    assert delays and 0 < seconds - counts * sum(delays) < 500
+
+
+def test_each_kind_of_method_counts_its_trial_functions():
+    def count(problem, method):
+        return comparison._solve(Solve(problem, 2, method), "cpu")["functions"]
+
+    assert count(INTERVAL, Polynomials()) == 7 and count(INTERVAL, TINY) == 2
+    assert 4 < count(INTERVAL, rl.Subspace(tol=1e-2)) <= count(INTERVAL, rl.Subspace(tol=1e-12))
+    network = rl.Subspace(steps=1, width=8, spare=3, evaluation_points=4096)
+    assert count(rl.Problem(rl.Space(4), lambda x: x.square().sum(1)), network) == 5
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,8 @@ whatever is wrong with the functions, or with the sample, as long as the referen
 keys call the solver of the reference the *referee*, after the attribute `Method.referee`.
 """
 
+import time
+
 import numpy as np
 import torch
 from scipy.special import softmax
@@ -33,7 +35,7 @@ def estimate_eigenvalues(
     """The result of these `modes` on this many `points`, converged if its relative bars are within `accepted`.
 
     Rayleigh–Ritz runs twice: where the reference's modes live, and then where the Ritz functions that it found do.
-    It sets the modes' mixing.
+    It sets the modes' mixing. The record's ``bar_seconds`` are those spent once the Ritz values are known.
     """
     columns = list(range(len(reference.eigenvalues)))
     try:
@@ -50,6 +52,7 @@ def estimate_eigenvalues(
     except FloatingPointError as error:
         return _without_values(modes, reference, Doubt("not finite", str(error)))
 
+    values_known = time.perf_counter()
     distances = np.where(np.isnan(values), np.inf, abs(values - reference.eigenvalues))  # NaN marks a missing mode
     errors = distances + reference.errors
     scale = reference.record["scale"]
@@ -66,7 +69,7 @@ def estimate_eigenvalues(
 
     details = {"residuals": residuals, "referee_eigenvalues": reference.eigenvalues, "referee_error": reference.errors}
     details["spare_eigenvalues"] = reference.details["spare_eigenvalues"]
-    record = {"scale": scale, "evaluation_points": len(rule.x)}
+    record = {"scale": scale, "evaluation_points": len(rule.x), "bar_seconds": time.perf_counter() - values_known}
     return Result(values, errors, modes, list(doubts), notes, details, record=record)
 
 

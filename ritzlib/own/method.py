@@ -63,16 +63,16 @@ class Method:
             if given is not None:
                 raise ValueError(f"{name} cannot be used with a Method, whose training loop is your own")
         seed, device = control.generator.initial_seed(), control.generator.device
-        reference = self._reference_solve(problem, k, control)  # first, since it may refuse the problem
-
         started = time.perf_counter()
+        reference = self._reference_solve(problem, k, control)  # first, since it may refuse the problem
+        reference_seconds = time.perf_counter() - started
+
         with seeded(seed, device=device):
             function = self.train(problem, k, control.generator)
-        seconds = time.perf_counter() - started
 
         modes = GivenModes.of(function, k, reference.modes, device)
         result = estimate_eigenvalues(problem.confined(), modes, reference, self.evaluation_points, self.accepted, seed)
-        result.record["training_seconds"] = seconds
+        result.record["bar_seconds"] = reference_seconds + result.record.get("bar_seconds", 0)
         return result
 
     def _reference_solve(self, problem: Problem, k: int, control: Control) -> Result:

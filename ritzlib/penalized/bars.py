@@ -9,6 +9,7 @@ for what is too rough for that space. It is typically twice the error, so the tr
 half of it and the error found. This bar is an estimate, and no bound.
 """
 
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -71,7 +72,7 @@ def estimate_eigenvalues(training: Training) -> Result:
         unknown = np.full(len(networks), np.nan), np.full(len(networks), np.inf)
         return Result(*unknown, modes, [doubts.DIVERGED], history=history, record=record)
 
-    order = found.order
+    order, values_known = found.order, time.perf_counter()
     gain, scale = gain_in_a_larger_space(TrialSpace(problem, penalties.eps1, sampler, networks), order, points)
     rise = found.quotients - late_estimates(history, len(networks))
     error_found = gain + mixing_error(found) + abs(rise[order])
@@ -87,6 +88,7 @@ def estimate_eigenvalues(training: Training) -> Result:
     details = {"penalty_bias": found.wall[order], "sampling_error": found.noise[order]}
     details |= {"training_error": training_error, "norms": norms[order] ** 2, "network": order}
     details |= {"restarts": np.array(training.restarts)[order]}
+    record["bar_seconds"] = time.perf_counter() - values_known
     return Result(found.quotients[order], errors, modes, reasons, details=details, history=history, record=record)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from ritzlib import Method, Penalized, Problem, Subspace
+from ritzlib import Method, Penalized, Problem, Result, Subspace
 from ritzlib.compendium.executor import running, source_digest
 from ritzlib.compendium.isolation import ProcessError
 from ritzlib.compendium.runs import Solve, write_json
@@ -25,7 +25,7 @@ from ritzlib.testbed.problems import PROBLEMS, Benchmark
 
 Outcome = dict[str, Any]  # of one run, as the cache keeps it
 
-FROM_THE_RUN = ["converged", "seconds", "status", "message", "eigenvalues"]
+FROM_THE_RUN = ["converged", "seconds", "status", "message", "eigenvalues", "functions"]
 COLUMNS = ["method", "problem", "seed", "error", "bar", "coverage", *FROM_THE_RUN]
 
 
@@ -65,9 +65,17 @@ def compare(
     -------
     DataFrame
         One row a run. ``error`` and ``bar`` are the largest of the k, over the largest reference value. ``coverage`` is
-        the share of the k errors that lie within their bars, allowing for the reference's digits. ``seconds`` is the
-        time in a `Method`'s `train`; for our two methods it includes their error bars. ``status`` is "ok", "raised",
-        "overran" or "crashed", and ``message`` gives the cause or the doubts.
+        the share of the k errors that lie within their bars, allowing for the reference's digits. ``status`` is "ok",
+        "raised", "overran" or "crashed", and ``message`` gives the cause or the doubts.
+
+        ``seconds`` has one rule for every method: all that it needs to reach its eigenvalues counts, and work that
+        serves only the error bars does not. So training counts, and so do the final integrals and Rayleigh–Ritz. The
+        checks after them do not, nor does a `Method`'s referee, though its modes place the first points of those
+        integrals. `Subspace` needs its bars to decide when to stop, so all of its time counts.
+
+        ``functions`` is the number of trial functions from which the eigenvalues come: the m that a `Method` returns,
+        the k networks of `Penalized`, and the largest basis or the network's outputs for `Subspace`. More functions
+        lower the error without any training, so compare losses only at equal numbers.
 
     Examples
     --------
@@ -75,8 +83,8 @@ def compare(
     >>> import ritzlib as rl
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     runs = compare({"ours": rl.Subspace()}, ["interval"], seeds=1, cache=folder)
-    >>> bool(runs.error[0] < 1e-8), runs.status[0]
-    (True, 'ok')
+    >>> bool(runs.error[0] < 1e-8), runs.status[0], bool(runs.functions[0] > 4)
+    (True, 'ok', True)
     """
     _check_methods(methods)
     benchmarks, seeds = _benchmarks(problems), _seeds(seeds)
@@ -116,9 +124,16 @@ def _solve(job: Solve, device: str) -> Outcome:
         "converged": result.converged,
         "eigenvalues": result.eigenvalues.tolist(),
         "errors": result.errors.tolist(),
-        "seconds": result.record.get("training_seconds", result.record["seconds"]),
+        "seconds": result.record["seconds"] - result.record.get("bar_seconds", 0),
+        "functions": _count_functions(result),
         "fingerprint": result.record["fingerprint"],
     }
+
+
+def _count_functions(result: Result) -> int:
+    """The size of the trial space. A basis that was refined has its sizes in the history; other modes mix functions."""
+    sizes = result.history.get("units")
+    return len(result.modes.get_buffer("mixing")) if sizes is None else int(sizes.max())
 
 
 def _stored(path: Path, problem: Problem, timeout: float | None) -> Outcome:
@@ -134,7 +149,7 @@ def _stored(path: Path, problem: Problem, timeout: float | None) -> Outcome:
 def _columns(outcome: Outcome, benchmark: Benchmark) -> list[Any]:
     """A run's row, from ``error`` on."""
     if outcome["status"] != "ok":
-        return [np.nan, np.nan, np.nan, False, np.nan, outcome["status"], outcome["message"], []]
+        return [np.nan, np.nan, np.nan, False, np.nan, outcome["status"], outcome["message"], [], np.nan]
     score = benchmark.reference.score(outcome["eigenvalues"], outcome["errors"])
     return [score.errors.max(), score.bars.max(), score.covered.mean(), *(outcome[name] for name in FROM_THE_RUN)]
 

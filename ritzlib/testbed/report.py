@@ -21,6 +21,8 @@ PANELS_IN_A_ROW = 3
 def summary(runs: pd.DataFrame) -> pd.DataFrame:
     """One row for each problem and method. A failed run has no time, and counts as an infinite, uncovered error.
 
+    ``functions`` is the most trial functions of any seed. It is missing where the runs do not give their number.
+
     Parameters
     ----------
     runs : DataFrame
@@ -34,10 +36,12 @@ def summary(runs: pd.DataFrame) -> pd.DataFrame:
     True
     """
     runs = runs.assign(failed=runs.status != "ok").fillna({"error": math.inf, "bar": math.inf, "coverage": 0})
+    runs["functions"] = pd.to_numeric(runs.get("functions", math.nan))
     columns = {"runs": ("status", "size"), "failed": ("failed", "sum"), "converged": ("converged", "sum")}
     columns |= {"median error": ("error", "median"), "worst error": ("error", "max"), "median bar": ("bar", "median")}
     columns |= {"coverage": ("coverage", "mean"), "median seconds": ("seconds", "median")}
-    return runs.groupby(["problem", "method"], sort=False).agg(**columns).reset_index()
+    table = runs.groupby(["problem", "method"], sort=False).agg(**columns, functions=("functions", "max"))
+    return table.astype({"functions": "Int64"}).reset_index()
 
 
 def to_markdown(table: pd.DataFrame) -> str:
@@ -78,8 +82,10 @@ def to_csv(table: pd.DataFrame) -> str:
 
 def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
     def cell(value: Any) -> str:
+        if value is pd.NA or (isinstance(value, float) and math.isnan(value)):
+            return "n/a"
         if isinstance(value, float):
-            return "n/a" if math.isnan(value) else format(value, ".1e" if 0 < abs(value) < 0.1 else ".3g")
+            return format(value, ".1e" if 0 < abs(value) < 0.1 else ".3g")
         return escape(" ".join(str(value).split()))
 
     return [list(map(cell, row)) for row in [table.columns, *table.itertuples(index=False)]]
