@@ -88,6 +88,11 @@ def time_to(target: float, points: list[list[float]]) -> float:
     return min((seconds for seconds, error in points if error <= target), default=np.inf)
 
 
+def ratio(target: float, curves: dict[str, list], peer: str) -> float:
+    """Our time to the target over the peer's. A peer that never got there counts with its longest run."""
+    return time_to(target, curves["Subspace"]) / min(time_to(target, curves[peer]), max(curves[peer])[0])
+
+
 def draw(ax: plt.Axes, title: str, curves: dict[str, list[list[float]]]) -> None:
     """Each method's runs, without those that another of its runs beats in both time and error."""
     for (label, points), marker in zip(curves.items(), plots.MARKERS):
@@ -175,13 +180,16 @@ study.figure(fig, "benchmark_polygons", "Error against time on two polygons, for
 # %% [markdown]
 # ## Ten dimensions: DMRG
 #
-# DMRG writes the modes as chains of small tensors, and needs the potential as a sum of products. We give block2 the
+# DMRG, the density matrix renormalisation group, writes the modes as chains of small tensors. Their size, the *bond
+# dimension*, must grow with the coupling between the coordinates. It needs the potential as a sum of products. We give block2 the
 # polynomial's terms, an oscillator basis of the best frequency, and a state-averaged sweep. `Subspace` gets only the
 # function. The *chain*, $w = \|x\|^2 + 0.4 \sum x_i x_{i+1}$, couples neighbours and suits DMRG. The *rotated anharmonic*
 # problem of [notebook 8](08_subspace.ipynb) couples everything, in 715 quartic terms.
 #
-# `Subspace` turns the axes, which makes both problems nearly separable; DMRG would gain as much from such a turn. So
-# we also run `Subspace` on the given axes.
+# **Both are separable problems in rotated coordinates:** along the right axes, each mode is a product of functions of
+# one variable. That is how we know their eigenvalues. `Subspace` searches for such axes and turns to them. DMRG works on
+# the given axes, and would gain as much from the turn. So we also run `Subspace` on the given axes. All runs have one
+# seed, and we have not timed DMRG on a problem that no rotation separates.
 
 
 # %%
@@ -251,10 +259,12 @@ plots.Table(
 # %% [markdown]
 # ## Problems that do not separate
 #
-# NetKet finds a ground state by variational Monte Carlo with stochastic reconfiguration. It gets 512 chains, a SiLU
-# network of widths 24 and 16, and an envelope that we chose for it: a Gaussian on the $\varphi^4$ ring, and the exact
-# cusps in helium ([notebook 13](13_atoms_and_lattices.ipynb)). Both methods' times include a last estimate on new
-# points, and NetKet's includes compiling. Both errors have sampling noise, so one seed can be lucky.
+# NetKet finds a ground state by variational Monte Carlo: it lowers a network's energy on points drawn by Markov chains,
+# with the natural gradient (stochastic reconfiguration). It gets 512 chains, a SiLU network of widths 24 and 16, and a
+# fixed factor that we chose for it: a Gaussian on the $\varphi^4$ ring, and the exact cusps in helium
+# ([notebook 13](13_atoms_and_lattices.ipynb)). Both methods run with four numbers of steps, and their times include a
+# last estimate on new points. **This is one seed.** Both errors have sampling noise, so a run can be lucky, and a longer
+# one can end farther off.
 #
 # For ten levels of the ring, the peer is our own basis of products of one-site states, pruned by perturbation theory.
 # It must be given the potential's terms. A larger such basis is also the reference, which is good to 2e-6.
@@ -274,20 +284,59 @@ def by_pruned_basis(seed: int, ladder: list[int]) -> list[list[float]]:
     return [best_of_three(lambda size=size: levels(8, 10, size)[0], case) for size in ladder]
 
 
-ground = {}
+ground, netket_steps = {}, [200, 600, 2000, 6000]
 for name, (kind, arguments) in {"ring": ("phi4_ring", [8, 1]), "helium": ("helium", [1])}.items():
     ground[name] = {
         "Subspace": ours(name, by_subspace, name=kind, arguments=arguments, ladder=budgets(100, 300, 1000, 3000)),
-        "NetKet": [theirs(f"{name}_netket_{n}", by_netket, name=name, steps=n)[0] for n in (200, 600, 2000, 6000)],
+        "NetKet": [theirs(f"{name}_netket_{n}", by_netket, name=name, steps=n)[0] for n in netket_steps],
     }
 ten = {
     "Subspace": ours("ring_ten", by_subspace, name="phi4_ring", arguments=[8, 10], ladder=budgets(300, 1000, 4000)),
     "pruned basis": theirs("ring_pruned", by_pruned_basis, ladder=[300, 1000, 3000, 4500, 6000]),
 }
-race(2e-5, {"ring, k = 1": ground["ring"], "ring, k = 10": ten})
+plots.Table(
+    ["problem", "method", "each run's time (s)", "its error"],
+    [
+        [name, label, [f"{seconds:.1f}" for seconds, _ in points], [f"{error:.1e}" for _, error in points]]
+        for name, curves in ground.items()
+        for label, points in curves.items()
+    ],
+)
+
+# %% [markdown]
+# NetKet's times include compiling its code, which matters in a short run and not in a long one. The runs do not time
+# that by itself, so we estimate it. Up to 2,000 steps all other work is proportional to the steps, so we fit a line to
+# those three times and read it at zero steps. This also takes in the rest of NetKet's set-up, and is rough: the table
+# says how far the line misses a run. `Subspace` compiles nothing, and its own set-up always counts.
 
 # %%
-race(1e-4, {"helium, k = 1": ground["helium"]})
+compiled, rows = {}, []
+for name, curves in ground.items():
+    steps, times = netket_steps[:3], [seconds for seconds, _ in curves["NetKet"][:3]]
+    line = np.polynomial.Polynomial.fit(steps, times, 1)
+    compiled[name] = curves | {"NetKet": [[seconds - line(0), error] for seconds, error in curves["NetKet"]]}
+    rows.append([name, f"{line(0):.0f}", abs(line(np.array(steps)) - times).max()])
+plots.Table(["problem", "NetKet's compiling, estimated (s)", "the line's largest miss (s)"], rows, ".1f")
+
+# %% [markdown]
+# With so few runs, the ratio of two times depends on the error that we ask for. So we give its range over all targets
+# from 1e-4 to 2e-5. Below 1, `Subspace` is sooner. We call two methods *level* if the range contains 1.
+
+
+# %%
+def ratio_range(curves: dict[str, list], peer: str, tight: float = 2e-5, loose: float = 1e-4) -> np.ndarray:
+    """The least and the greatest `ratio` over the targets. It changes only where a target equals a run's error."""
+    errors = [error for points in curves.values() for _, error in points if tight < error <= loose]
+    ratios = [ratio(target, curves, peer) for target in [tight, *errors]]
+    return np.array([min(ratios), max(ratios)])
+
+
+ranges = {
+    **{(name, "NetKet"): ratio_range(curves, "NetKet") for name, curves in ground.items()},
+    **{(name, "NetKet, without compiling"): ratio_range(curves, "NetKet") for name, curves in compiled.items()},
+    ("ring, k = 10", "pruned basis"): ratio_range(ten, "pruned basis"),
+}
+plots.Table(["problem", "peer", "least ratio", "greatest ratio"], [[*key, *r] for key, r in ranges.items()], ".2f")
 
 # %%
 fig, axes = plt.subplots(1, 3, figsize=(11, 3.8), sharex=True, sharey=True)
@@ -408,17 +457,12 @@ plots.Table(
 # | Curved or intricate shapes, many corners or holes, jumps along curves or surfaces, hundreds of modes | finite elements | Not timed here. Their cells follow the shape; ours lie along the axes, and our sines are smooth |
 # | A few sites with known terms, as on the ring | a pruned product basis | Far faster |
 # | Many dimensions, and a potential that is a short sum of products with local coupling | DMRG | It goes on to more digits. Our turn of the axes solves this chain only because it is harmonic |
-# | One ground state of an atom or a lattice | NetKet or `Subspace` | `Subspace` is sooner at these sizes, partly since NetKet must compile. NetKet is built for fermions and for many particles, which we did not time |
-# | Several levels in 4 to 50 dimensions, of a potential that couples everything or is only a function to call | `Subspace` | Grids do not fit, and tensor ranks grow |
+# | One ground state of an atom or a lattice | NetKet or `Subspace` | With one seed, `Subspace` is sooner on the ring and level on helium. Without NetKet's compiling they are level on both. NetKet is built for fermions and for many particles, which we did not time |
+# | Several levels in 4 to 50 dimensions, of a potential that couples everything or is only a function to call | `Subspace` | Grids do not fit, and DMRG's bond dimension grows. We timed that on one rotated separable problem, whose rotation DMRG was not given |
 # | Studying the paper | `Penalized` | Otherwise it is slower and less accurate |
 
 
 # %% tags=["nbval-check-output"]
-def ratio(target: float, curves: dict[str, list], peer: str) -> float:
-    """Our time to the target over the peer's. A peer that never got there counts with its longest run."""
-    return time_to(target, curves["Subspace"]) / min(time_to(target, curves[peer]), max(curves[peer])[0])
-
-
 slower = [ratio(1e-8, curves, "pyslise") for curves in lines.values()]
 study.claim(
     "Against shooting on an interval, to 1e-8",
@@ -448,31 +492,36 @@ longest, least = (
 study.claim(
     "Against DMRG, to 1e-5",
     "no comparison",
-    f"chain: {chain['Subspace']:.1f} s with our turn of the axes and {chain['Subspace, given axes']:.0f} s without, against {chain['DMRG (block2)']:.1f} s; all coupled: {rotated['Subspace']:.0f} s and {rotated['Subspace, given axes']:.0f} s, where DMRG is at {longest[1]:.0e} after {longest[0]:.0f} s",
-    "DMRG ends closer on the chain; we win when all is coupled",
-    least["DMRG (block2)"] < least["Subspace"] and ratio(1e-5, coupled["anharmonic"], "DMRG (block2)") < 1,
+    f"chain: {chain['Subspace']:.1f} s with our turn of the axes and {chain['Subspace, given axes']:.0f} s without, against {chain['DMRG (block2)']:.1f} s; a rotated separable problem: {rotated['Subspace']:.0f} s and {rotated['Subspace, given axes']:.0f} s, where DMRG is at {longest[1]:.0e} after {longest[0]:.0f} s (1 seed)",
+    "DMRG ends closer on the chain; we are sooner on a rotated separable problem, if DMRG is not given the rotation",
+    least["DMRG (block2)"] < least["Subspace"]
+    and max(rotated["Subspace"], rotated["Subspace, given axes"]) < min(rotated["DMRG (block2)"], longest[0]),
     section="Ten dimensions: DMRG",
 )
-sooner = [ratio(2e-5, ground["ring"], "NetKet"), ratio(1e-4, ground["helium"], "NetKet")]
+
+# %% tags=["nbval-check-output"]
+ring, helium, *without_compiling, pruned = ranges.values()
 study.claim(
-    "Against variational Monte Carlo, on ground states",
+    "Against variational Monte Carlo on ground states, to targets from 1e-4 to 2e-5",
     "no comparison",
-    f"{sooner[0]:.2f} times NetKet's time to 2e-5 on the ring, and {sooner[1]:.2f} to 1e-4 on helium (1 seed)",
-    "sooner",
-    max(sooner) < 1,
+    "{:.2f} to {:.2f} times NetKet's time on the ring, and {:.2f} to {:.2f} on helium; ".format(*ring, *helium)
+    + "without its compiling, about {:.1f} to {:.1f} and {:.1f} to {:.1f} (1 seed)".format(
+        *np.ravel(without_compiling)
+    ),
+    "sooner on the ring and level on helium; level on both without NetKet's compiling",
+    ring[1] < 1 and all(low < 1 < high for low, high in [helium, *without_compiling]),
+    section="Problems that do not separate",
+)
+study.claim(
+    "Against a pruned basis that is given the terms",
+    "no comparison",
+    f"{pruned[0]:.0f} to {pruned[1]:.0f} times its time on ten levels of the ring, to targets from 1e-4 to 2e-5",
+    "loses by far",
+    10 < pruned[0] <= pruned[1] < np.inf,
     section="Problems that do not separate",
 )
 
 # %% tags=["nbval-check-output"]
-pruned = ratio(2e-5, ten, "pruned basis")
-study.claim(
-    "Against a pruned basis that is given the terms",
-    "no comparison",
-    f"{pruned:.0f} times its time to 2e-5 on ten levels of the ring",
-    "loses by far",
-    10 < pruned < np.inf,
-    section="Problems that do not separate",
-)
 study.check(
     "Subspace reaches Penalized's best error in under a tenth of its time",
     all(time_to(max(c["Penalized"])[1], c["Subspace"]) < max(c["Penalized"])[0] / 10 for c in papers.values()),
