@@ -1,15 +1,17 @@
 # %% [markdown]
 # # 12. Your own method
 #
-# **How good is my own network, optimiser or whole method?**
+# **How good is my own network, optimiser, loss or whole method?**
 #
-# The Deep Ritz method is a loss ([notebook 1](01_penalized_form.ipynb)) and three choices: which functions to try, how
-# to descend, and where to sample the integrals. `rl.Penalized` takes each of the three as a plain Python function,
-# and with `loss=` the loss too. The
-# error bars, flags, plots and files work as before.
+# We want the lowest eigenvalues of $H = -\Delta + w$, where $w$ is the potential. The Deep Ritz method
+# ([notebook 1](01_penalized_form.ipynb)) makes four choices: which functions to try, how to descend, where to sample the
+# integrals, and which loss to minimise. `rl.Penalized` takes each of the four as a plain Python function. The error
+# bars, plots and files work as before, and a result that the library does not trust is still *flagged*: its `converged`
+# is False, and it says why.
 #
-# We change one choice at a time, on the ground state of the paper's square ([notebook 3](03_square.ipynb)). Then we
-# write a whole method, and compare it with six others.
+# We change one choice at a time, on the *ground state*, or lowest mode, of the paper's square
+# ([notebook 3](03_square.ipynb)). Then we write a whole method, and compare it with four published ones, with our two,
+# and with a network that is not trained at all.
 
 # %% tags=["parameters"]
 profile = "standard"  # or "smoke" or "paper"
@@ -46,7 +48,8 @@ study = Study("12_your_own_method", globals())
 # ## A network of your own
 #
 # `network` is a function from the dimension to a new torch module. The module gets points of shape `(n, d)`, scaled to
-# $[-1, 1]$, and returns one value for each. Autograd supplies $\nabla u$.
+# $[-1, 1]$, and returns one value $u(x)$ for each. Autograd, torch's automatic differentiation, supplies $\nabla u$.
+# The *activation* is the nonlinear function between two layers.
 
 
 # %%
@@ -61,8 +64,10 @@ class TwoLayers(nn.Module):
 
 
 # %% [markdown]
-# Our starting point is this network with tanh, Adam, and independent uniform points. It keeps the library's schedule
-# for the penalties and the learning rate, which is not in the paper ([notebook 2](02_training.ipynb#The-training-loop)).
+# Our starting point is this network with tanh, independent uniform points, and Adam: gradient descent that scales each
+# weight's step by the recent size of its gradient. The *learning rate* sets the steps' length. We keep the library's
+# *schedule*, which changes that rate and the penalties during training, and is not in the paper
+# ([notebook 2](02_training.ipynb#The-training-loop)).
 #
 # A `callback` sees the estimate after each step; if it returned True, the run would stop. This short run
 # ends about 2% off, which is where the library begins to flag a result.
@@ -89,12 +94,14 @@ result
 # %% [markdown]
 # ## A fair comparison
 #
-# Every variant gets the same cost: 1000 evaluations of the loss and its gradient, each on 256 interior and 256 boundary
-# points. A ranking can turn on the learning rate, so each gets three, with three seeds for each. We keep the rate
-# whose median eigenvalue is lowest. That needs no exact answer: a Rayleigh quotient, measured on new points, lies above
-# the lowest eigenvalue.
+# Every variant gets the same cost: 1000 evaluations of the loss and its gradient, each on a *batch* of 256 interior and
+# 256 boundary points. A ranking can turn on the learning rate, so each variant gets three rates, with three random seeds
+# for each. We keep the rate whose median eigenvalue is lowest. That needs no exact answer. The eigenvalue is the
+# *Rayleigh quotient* $a(u,u)/\|u\|^2$, where $a(u,u) = \int |\nabla u|^2 + wu^2 + \varepsilon_1 \int_{\partial\Omega} u^2$
+# is the energy with its penalty on the wall $\partial\Omega$, and no function has a quotient below the lowest eigenvalue.
 #
-# The error is the distance from the exact Robin value, which a perfect minimiser of this loss would return.
+# The penalty turns the condition $u = 0$ into the *Robin* condition $\partial_n u + \varepsilon_1 u = 0$. Our error is
+# the distance from the exact Robin eigenvalue, which a perfect minimiser would return.
 
 # %%
 rates, seeds = study.size([0.01, 0.03, 0.1], [0.01]), range(study.size(3, 1))
@@ -116,7 +123,7 @@ def run_seeds(variants: dict[str, Trials]) -> dict[str, dict[float, list[rl.Resu
 
 
 # %% tags=["setup"]
-robin, found, error = square.robin(1)[0], {}, {}
+robin, found, tuned, error = square.robin(1)[0], {}, {}, {}
 
 
 def percent(runs: list[rl.Result]) -> np.ndarray:
@@ -125,20 +132,19 @@ def percent(runs: list[rl.Result]) -> np.ndarray:
 
 def compare(choice: str, variants: dict[str, Trials], setting: str = "learning rate") -> plots.Table:
     """Run the variants, and keep their runs in `found` and each one's median error at its best setting in `error`."""
-    found[choice], rows = run_seeds(variants), []
+    found[choice], tuned[choice], rows = run_seeds(variants), setting, []
     for name, runs in found[choice].items():
         medians = {value: np.median([run.eigenvalues[0] for run in group]) for value, group in runs.items()}
         best = min(medians, key=lambda value: (np.isnan(medians[value]), medians[value]))  # diverged runs are NaN
         error[name] = np.median(percent(runs[best]))
-        seconds = np.median([run.record["seconds"] for run in runs[best]])
-        rows.append([name, best, error[name], np.sort(percent(runs[best])), f"{seconds:.1f} s"])
-    return plots.Table([choice, f"best {setting}", "median error (%)", "each seed", "time"], rows, ".3g")
+        rows.append([name, best, error[name], np.sort(percent(runs[best]))])
+    return plots.Table([choice, f"best {setting}", "median error (%)", "each seed"], rows, ".3g")
 
 
 # %% [markdown]
 # ## The activation
 #
-# The paper chooses ReLU² because its theory needs it. Any activation with a continuous derivative suits the loss.
+# The paper chooses ReLU², $\max(z, 0)^2$, because its theory needs it. Any activation with a continuous derivative suits the loss.
 
 # %%
 activations = {"ReLU2": lambda z: z.relu() ** 2, "tanh": torch.tanh, "sine": torch.sin}
@@ -149,7 +155,8 @@ compare("activation", {name: at_each_rate(torch.optim.Adam, network=net) for nam
 # ## The optimiser
 #
 # `optimizer` is a function from the parameters to any torch optimiser. SOAP is Adam in a rotated basis that follows the
-# gradients' correlations. L-BFGS has a line search in place of a learning rate, and needs a loss that holds still. So
+# gradients' correlations. L-BFGS estimates the loss's curvature from its last steps. It has no learning rate, but
+# searches along each direction for a good step, and so needs a loss that holds still. Therefore
 # it runs without the schedule, and stays on each batch for some evaluations; their number is the setting that we tune.
 
 
@@ -164,15 +171,15 @@ optimisers = {
     "SOAP": at_each_rate(Soap),
     "L-BFGS": {evaluations: l_bfgs(evaluations) for evaluations in study.size([5, 20, 50], [5])},
 }
-compare("optimiser", optimisers, "learning rate, or evaluations on a batch")
+compare("optimiser", optimisers, "learning rate (L-BFGS: evaluations)")
 
 # %% [markdown]
 # ## The points
 #
 # `sampling` is a function from a count and a torch generator to interior points and weights, with
 # $\sum_i \text{weight}_i\, f(x_i) \approx \int_\Omega f$. Draw with that generator, so that one seed gives one answer.
-# The boundary points stay uniform. We go on with SOAP, and try one random point in each cell of a grid, and a fixed
-# Gauss rule.
+# The boundary points stay uniform. We go on with SOAP, and try a *jittered* grid, with one random point in each cell,
+# and a *Gauss rule*, whose fixed points and weights integrate polynomials of high degree exactly.
 
 
 # %%
@@ -190,33 +197,69 @@ samplings = {"uniform": "uniform", "jittered": jittered, "Gauss": lambda n, gene
 compare("points", {name: at_each_rate(Soap, sampling=sampling) for name, sampling in samplings.items()})
 
 # %% [markdown]
+# ## The loss
+#
+# `loss` is a function of four arguments: the energy $a(u,u)$, the squared norm $\|u\|^2$, the *overlaps*
+# $\langle u, \xi_i \rangle$ with the earlier modes $\xi_i$, each of unit norm, and the penalty $\varepsilon_2$. The paper's
+# loss holds the norm near one with a penalty. The Rayleigh quotient needs no such term, since it ignores the size of $u$:
+#
+# $$L(u) = \frac{a(u,u) + \varepsilon_2 \sum_i \langle u, \xi_i \rangle^2}{\|u\|^2} .$$
+#
+# The sum is *deflation*: it lifts the eigenvalues of the modes already found by $\varepsilon_2$, so that the next mode
+# becomes the lowest. For the ground state the sum is empty. We go on with SOAP and the jittered grid.
+
+
+# %%
+def quotient(energy: torch.Tensor, norm: torch.Tensor, overlaps: torch.Tensor, eps2: float) -> torch.Tensor:
+    return (energy + eps2 * overlaps.square().sum()) / norm
+
+
+losses = {
+    "paper": at_each_rate(Soap, sampling=jittered),
+    "quotient": at_each_rate(Soap, sampling=jittered, loss=quotient),
+}
+compare("loss", losses)
+
+# %% [markdown]
 # ## All the runs
 
 # %% tags=["setup"]
-fig, axes = plt.subplots(1, len(found), figsize=(10, 3.9), sharey=True)
-for ax, (choice, variants) in zip(axes, found.items()):
+fig, axes = plt.subplots(2, 2, figsize=(9, 6.6), sharey=True)
+for ax, (choice, variants) in zip(axes.flat, found.items()):
+    ticks = {}
     for i, (name, runs) in enumerate(variants.items()):
-        for j, group in enumerate(runs.values()):
-            faces = [plots.COLORS[j] if run.converged else "white" for run in group]
-            x = np.full(len(group), i + 0.6 * ((j + 0.5) / len(runs) - 0.5))
-            label = None if i else f"setting {j + 1}"
-            ax.scatter(x, percent(group), marker=plots.MARKERS[j], c=faces, edgecolors=plots.COLORS[j], label=label)
-        ax.hlines(error[name], i - 0.35, i + 0.35, "black", label=None if i else "median at the best setting")
-    ax.set(xticks=range(len(variants)), xticklabels=list(variants), xlabel=choice, yscale="log")
-axes[0].set_ylabel(r"distance of $\lambda_1$ from Robin (%)")
-fig.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
+        for j, (value, group) in enumerate(runs.items()):
+            x = i + 0.84 * ((j + 0.5) / len(runs) - 0.5)
+            faces = [plots.COLORS[0] if run.converged else "white" for run in group]
+            ax.scatter([x] * len(group), percent(group), c=faces, edgecolors=plots.COLORS[0])
+            ticks[x] = value
+        ax.hlines(error[name], i - 0.4, i + 0.4, "black")
+    ax.set(xticks=list(ticks), xticklabels=ticks.values(), xlabel=tuned[choice], yscale="log")
+    ax.tick_params("x", labelsize=9.5)
+    names = ax.secondary_xaxis("top")
+    names.set_ticks(range(len(variants)), variants)
+    ax.set_title(choice, fontweight="bold")
+fig.supylabel(r"distance of $\lambda_1$ from the Robin value (%)", fontsize=11)
 caption = (
-    "Every run's error at equal cost. The tuned setting rises from left to right; a hollow marker is a flagged run."
+    "Every run's error at equal cost, with three seeds for each setting. "
+    "A line is the median at a variant's best setting, and a hollow marker is a flagged run."
 )
 study.figure(fig, "own_parts", caption)
 
 # %% [markdown]
 # ## A whole method of your own
 #
-# Derive from `rl.Method` and write `train`. It returns a torch function from points `(n, d)` to the values `(n, m)` of
-# $m \ge k$ functions, in any order and of any size. The library does Rayleigh–Ritz with them on new points.
+# A method that finds $k$ modes at once does not fit `loss=`, which trains one network after another. For that, derive
+# from `rl.Method` and write `train`. It returns a torch function from points `(n, d)` to the values `(n, m)` of
+# $m \ge k$ *trial functions* $U = (u_1, \dots, u_m)$, in any order and of any size. On new points the library then forms
 #
-# Ours minimises the trace of $M^{-1}K$, whose gradient is the residual $HU - UM^{-1}K$
+# $$M_{ij} = \int u_i u_j, \qquad K_{ij} = \int u_i\, Hu_j ,$$
+#
+# and solves $Kc = \theta Mc$. This is the *Rayleigh–Ritz* method. The vectors $c$ give the best combinations of the
+# trial functions, and the *Ritz values* $\theta_1 \le \theta_2 \le \dots$ lie above the eigenvalues.
+#
+# Our example minimises the sum of $k$ Ritz values, which is the trace of $M^{-1}K$. Its gradient is $2RM^{-1}$, where the
+# *residual* $R = HU - UM^{-1}K$ is the part of $HU$ that no combination of the $u_i$ gives
 # ([notebook 8](08_subspace.ipynb#The-trace-principle)). It borrows a network that vanishes on the walls, random
 # points, and `applied`, which gives $U$ and $HU$.
 
@@ -249,24 +292,43 @@ rl.solve(benchmark.problem, benchmark.k, Trace(steps=study.size(300, 5)), seed)
 
 # %% [markdown]
 # The result is a full one, with modes, plots and files. Its bars must hold for any functions, even ones that skip a
-# mode or ignore a wall, and no residual shows those faults. So a short run of `Subspace` is the referee. If it finds
+# mode or ignore a wall, and no residual shows those faults. So a short run of our own solver, `Subspace`
+# ([notebook 8](08_subspace.ipynb)), gives a second opinion; the library calls it the *referee*. If it finds
 # $\lambda'$ with the bar $e'$, then $|\theta - \lambda| \le |\theta - \lambda'| + e'$, and that is the bar of your
-# value $\theta$. Functions with kinks, such as ReLU's, are noticed and integrated in the gradient form. Modes that do not
-# vanish on a Dirichlet wall are flagged, even if their energy is right.
+# value $\theta$. A function whose gradient jumps, as with the activation ReLU, $\max(z, 0)$, has no $Hu$. The library
+# notices that, and takes $K_{ij} = \int \nabla u_i \cdot \nabla u_j + w u_i u_j$. Modes that do not vanish on a wall where
+# they should are flagged, even if their energy is right.
 #
 # ## The testbed
 #
-# `testbed.PROBLEMS` holds problems with reference values, which no method sees. `digits` says how far these are trusted.
+# `testbed.PROBLEMS` holds problems with reference values, which no method sees. `d` is the dimension, `k` the number
+# of eigenvalues, and `digits` says how far these are trusted.
 
 # %%
 shown = dict(list(testbed.PROBLEMS.items())[: study.size(None, 3)])
 plots.Table(["name", "d", "k", "digits", "source"], [[n, b.dim, b.k, b.digits, b.source] for n, b in shown.items()])
 
 # %% [markdown]
+# We use two of them. The *square* is the paper's, now with $k = 3$. The *correlated* problem is a ground state on all of
+# $\mathbb R^{10}$. Its potential is made so that the eigenvalue is 10 and the eigenfunction is $e^{-S}$, with
+#
+# $$S = \tfrac12 \|x\|^2 + \tfrac12 \sum_{i=1}^{10} \log\cosh(x_i - x_{i+1}), \qquad x_{11} = x_1 .$$
+#
+# The sum ties each coordinate to its neighbours, so that along no axes is this a product of functions of one variable.
+#
 # `testbed.compare` runs each method on each problem with each seed, in processes of their own, and returns a pandas table
-# with one row a run. A method that raises or overruns gets a row that says so. Finished runs are cached, until you
+# with one row a run. These are its main columns:
+#
+# | Column | Meaning |
+# |:--|:--|
+# | `error`, `bar` | The largest of the $k$ errors, and of the $k$ error bars, over the largest reference value |
+# | `coverage` | The share of the $k$ errors that lie within their bars; 1 if all the bars hold |
+# | `functions` | The number of trial functions |
+# | `seconds` | All that a method needs to reach its eigenvalues, Rayleigh–Ritz included. Work that serves only the error bars, such as the referee's, is left out. `Subspace` needs its bars to know when to stop, so all its time counts |
+#
+# A method that raises or overruns gets a row that says so. Finished runs are cached, until you
 # change the method's code or settings. In your own work, the `compare` line below is all that you need; the rest stores
-# the table with this notebook.
+# the table with this notebook. `testbed.summary` gathers the seeds.
 
 
 # %%
@@ -279,9 +341,45 @@ def compared(seed: int, steps: int, problems: list[str], count: int) -> dict[str
 sizes = dict(steps=1500, problems=["square", "correlated"], count=3), dict(steps=5, problems=["square"], count=1)
 job = Measure(compared, study.size(*sizes))
 mine = pd.DataFrame(study.runs({"method_trace": job})["method_trace"])
-mine.drop(columns=["message", "eigenvalues"])
+columns = ["problem", "method", "functions", "median error", "worst error", "coverage", "median seconds"]
+Markdown(testbed.to_markdown(testbed.summary(mine)[columns]))
 
 # %% [markdown]
+# ## A baseline without training
+#
+# How much of such a result is due to training? Rayleigh–Ritz itself fits $m$ coefficients for each mode, and does so
+# exactly. To see what that alone achieves, we give it *random features*: the functions $\tanh(b_j \cdot x + c_j)$, with
+# the random $b_j$ and $c_j$ of a new torch layer, never trained. They take the same factor as `Trace`'s network. On the
+# square that vanishes on the walls, and on all of space it is the Gaussian $e^{-\beta\|x\|^2}$ of least Rayleigh quotient.
+
+
+# %%
+class Untrained(rl.Method):
+    def __init__(self, count: int | None = None) -> None:
+        self.count = count  # None is k
+
+    def train(self, problem: rl.Problem, k: int, generator: torch.Generator) -> Callable:
+        factor = Network(problem, width=8, outputs=1, points=Points(problem, generator)).factor
+        layer = nn.Linear(problem.domain.dim, self.count or k, device=generator.device).double()
+        return lambda x: factor(x) * layer(x).tanh()
+
+
+def baselines(seed: int, problems: list[str], count: int) -> dict[str, list]:
+    methods = {"k untrained": Untrained(), "100 untrained": Untrained(100)}
+    with tempfile.TemporaryDirectory() as cache:
+        return testbed.compare(methods, problems, seeds=range(seed, seed + count), cache=cache).to_dict("list")
+
+
+job = Measure(baselines, {name: job.arguments[name] for name in ("problems", "count")})
+untrained = pd.DataFrame(study.runs({"method_untrained": job})["method_untrained"])
+Markdown(testbed.to_markdown(testbed.summary(untrained)[columns]))
+
+# %% [markdown]
+# On the square, going from $k$ features to 100 lowers the error over a hundredfold, with no loss and no optimiser. And
+# this baseline is not tuned: we keep torch's small default weights, and other sizes may do better. So a small error need
+# not come from a good loss. **Compare losses at an equal number of trial functions, with Rayleigh–Ritz timed, and on a
+# problem where untrained features fail.** The correlated problem is one: 100 features stay over 1% off.
+#
 # ## Four rivals
 #
 # `testbed.rivals` has **our versions** of four published methods, written from their mathematics. Each class's docstring
@@ -289,56 +387,88 @@ mine.drop(columns=["message", "eigenvalues"])
 # the last two losses against their authors' public code. Of the first two papers we could consult only summaries, so
 # their details may differ from ours.
 #
-# | Rival | Loss | Its paper's example |
+# | Rival | What it minimises | Its paper's example |
 # |:--|:--|:--|
-# | Deep Ritz (E and Yu, 2018) | the Rayleigh quotient, to which we add deflation | the 5-D cube |
-# | PINN (Ben-Shaul and others, 2023) | the squared residual, with penalties | four modes of an interval |
-# | inverse power (Yang and others, 2023) | one step of inverse iteration | the 5-D cube |
-# | NeuralSVD (Ryu and others, 2024) | nested low-rank approximation | the 2-D oscillator; we take six modes |
+# | Deep Ritz (E and Yu, 2018) | The Rayleigh quotient. We add deflation, for one mode after another | the 5-D cube |
+# | PINN, a physics-informed neural network (Ben-Shaul and others, 2023) | The equation's squared error, $\Vert Hu - \lambda u\Vert^2$, with penalties on the norms, the overlaps and high $\lambda$ | four modes of an interval |
+# | inverse power (Yang and others, 2023) | The distance between $Hu$ and the last step's $u$, both normalised. That imitates $u \leftarrow H^{-1}u$, which damps the higher modes | the 5-D cube |
+# | NeuralSVD (Ryu and others, 2024) | The distance of $1 - H/c$, for a large constant $c$, from $\sum_i u_i \langle u_i, \cdot\,\rangle$. The best such sum of $k$ terms holds the lowest modes | six modes of the 2-D oscillator, $w = \Vert x\Vert^2$ |
 #
-# They share `Trace`'s network, points and optimiser. On all of space, the network's envelope and the points follow the
-# Gaussian of least energy. `make rivals` makes the runs below. First each rival gets 50 seconds
-# for a small example of its own paper.
+# Like `Trace`, each returns $k$ functions, and they share its network, points and optimiser. On all of space the points
+# follow the network's Gaussian factor. `make rivals` makes the runs below. First each rival gets 50 seconds
+# of training for a small example of its own paper.
 
 # %%
 stored = pd.DataFrame(study.read("rivals.json")["rows"])
 examples, search, final = (stored[stored.stage == stage] for stage in ("example", "search", "final"))
-Markdown(testbed.to_markdown(testbed.summary(examples)))
+Markdown(testbed.to_markdown(testbed.summary(examples)[columns]))
 
 # %% [markdown]
 # Each solves its example to better than 1%. NeuralSVD is the least close; its authors train for 100,000 steps.
 #
-# On our two problems each then gets 10 seconds, and the same search: three learning rates, and two values of the one
-# setting in its loss. The lowest sum of Ritz values wins, which needs no reference. The winner runs with three new seeds.
-# `Trace` and our two methods get no search, and a number of steps that takes about as long or less. `Penalized` cannot
-# solve the correlated problem, which is on all of $\mathbb R^{10}$.
+# On our two problems each then trains for 10 seconds, after the same search: three learning rates, and two values of the
+# one setting in its loss. The lowest sum of Ritz values wins, which needs no reference. The winner runs with three new
+# seeds. `Trace` and our two methods get no search, and a number of steps that takes about as long or less. `Penalized`
+# needs walls, so it cannot solve the correlated problem.
 
 # %%
-everything = pd.concat([mine, final[mine.columns]]).sort_values("problem", ascending=False, kind="stable")
-table = testbed.summary(everything)
-Markdown(testbed.to_markdown(table))
+everything = pd.concat([untrained, mine, final], ignore_index=True)[untrained.columns]
+table = testbed.summary(everything.sort_values("problem", ascending=False, kind="stable"))
+Markdown(testbed.to_markdown(table[columns]))
 
-# %%
-caption = "Error against time for every run of seven methods. A hollow marker is a flagged run."
-study.figure(testbed.plot(everything), "testbed", caption)
+# %% tags=["setup"]
+note = "The baselines, `Trace` and the rest were timed apart, so their seconds also differ by the machine and its load."
+if older := ", ".join(everything.method[everything.functions.isna() & (everything.status == "ok")].unique()):
+    note += (
+        f" The stored runs of {older} do not give their number of functions, and **their seconds follow another rule**:"
+        " training alone, without Rayleigh–Ritz, for a `Method`, and the whole solve, with its error bars, for"
+        " `Penalized` and `Subspace`."
+    )
+Markdown(note)
+
+# %% tags=["setup"]
+medians = everything.pivot_table("error", "method", "problem", aggfunc="median")
+order = list(medians.sort_values("square").index)
+titles = {"square": "the square: d = 2, k = 3", "correlated": "the correlated problem: d = 10, k = 1"}
+fig, axes = plt.subplots(1, 2, figsize=(9, 4.4), sharey=True)
+for ax, (problem, title) in zip(axes, titles.items()):
+    for method, runs in everything[everything.problem == problem].groupby("method"):
+        color = plots.COLORS[method in untrained.method.values]
+        faces = [color if converged else "white" for converged in runs.converged]
+        ax.scatter(runs.error, [order.index(method)] * len(runs), 45, faces, edgecolors=color, zorder=3)
+    ax.axvline(medians.loc["100 untrained", problem], color=plots.COLORS[1], ls="--")
+    ax.set(title=title, xscale="log", xlabel="relative error", yticks=range(len(order)), yticklabels=order)
+    ax.grid(axis="y", color="0.9")
+fig.suptitle("100 untrained features keep up with trained networks on the square, but not in ten dimensions")
+caption = (
+    "Each method's error with three seeds; left is better. The dashed line is the median of 100 untrained features, "
+    "and a hollow marker is a flagged run."
+)
+study.figure(fig, "testbed", caption)
 
 # %% [markdown]
 # On the correlated problem every rival did best at the highest rate of the search, so each may gain a little more.
 #
-# `testbed.to_latex(table)` and `testbed.to_csv(table)` give the same table for a paper.
+# `testbed.to_latex(table)` and `testbed.to_csv(table)` give the same table for a paper, and `testbed.plot(everything)`
+# draws each run's error against its time.
 #
 # ## Conclusion
 #
 # Of the activations the sine is closest, by less than a factor of four. It and tanh do best at the highest rate that we
-# tried, so they may gain a little more. SOAP is more than twice as close as Adam. L-BFGS is not ahead of Adam, since it fits each batch's noise. Better
-# points gain more than a factor of two again. On a smooth problem in two dimensions a fixed Gauss rule does as well as
-# any random one, and with such a rule a classical basis needs no training at all ([notebook 9](09_drums.ipynb)).
+# tried, so they may gain a little more. SOAP is more than twice as close as Adam. L-BFGS is not ahead of Adam, since it
+# fits each batch's noise. Better points gain more than a factor of two again. On a smooth problem in two dimensions a
+# fixed Gauss rule does as well as any random one, and with such a rule a classical basis needs no training at all
+# ([notebook 9](09_drums.ipynb)). The Rayleigh quotient ends closer than the paper's loss.
 #
 # This is one mode of one easy problem. In ten dimensions the ranking may differ;
-# [notebook 4](04_cube.ipynb#What-each-departure-from-the-paper's-recipe-buys) has an ablation there.
+# [notebook 4](04_cube.ipynb#What-each-departure-from-the-paper's-recipe-buys) changes one choice at a time there.
 #
 # Of the four rivals, inverse power is the closest on both problems. `Subspace` is over ten times closer than each, in
 # about the same time or less; on the square that is the work of a classical basis.
+#
+# On the square, 100 untrained features are closer than at least two of the four rivals. The number of functions matters
+# more there than the choice among the four losses. On the correlated problem every trained method beats the untrained
+# features, so that is the better test of a loss.
 
 # %% tags=["nbval-check-output"]
 by_activation = [error[name] for name in activations]
@@ -349,11 +479,21 @@ study.check("SOAP is more than twice as close as Adam", error["SOAP"] < error["A
 study.check("L-BFGS is not ahead of Adam", error["L-BFGS"] > 0.8 * error["Adam"])
 study.check("better points gain over a factor of two", max(error["jittered"], error["Gauss"]) < error["uniform"] / 2)
 study.check("the Gauss rule does as well as the jittered grid", error["Gauss"] < 1.5 * error["jittered"])
-medians = final.pivot_table("error", "method", "problem", aggfunc="median")
-rivals = medians.drop(["Penalized", "Subspace"])
+study.check("the Rayleigh quotient ends closer than the paper's loss", error["quotient"] < error["paper"])
+rivals = medians.loc[examples.method.unique()]
 study.check("inverse power is the closest rival", (rivals.idxmin() == "inverse power").all())
 study.check("every rival solves its example to 1%", examples.converged.all() and examples.error.max() < 0.01)
 study.check("Subspace is over ten times closer than each rival", (medians.loc["Subspace"] < rivals.min() / 10).all())
+few, many = medians.loc["k untrained"], medians.loc["100 untrained"]
+study.check("on the square, 100 untrained features beat two rivals", (many.square < rivals.square).sum() >= 2)
+study.check(
+    "there they gain over a hundredfold on k features, and more than the best rival on the worst",
+    few.square / many.square > max(100, rivals.square.max() / rivals.square.min()),
+)
+study.check(
+    "on the correlated problem they are over 1% off, and behind every trained method",
+    many.correlated > max(0.01, medians.correlated.drop(untrained.method).max()),
+)
 study.check("every run's bars cover its errors", (everything.coverage == 1).all())
 study.finish()
 
