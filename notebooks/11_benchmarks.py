@@ -294,6 +294,11 @@ ten = {
     "Subspace": ours("ring_ten", by_subspace, name="phi4_ring", arguments=[8, 10], ladder=budgets(300, 1000, 4000)),
     "pruned basis": theirs("ring_pruned", by_pruned_basis, ladder=[300, 1000, 3000, 4500, 6000]),
 }
+
+# %% [markdown]
+# These are all the runs on the two ground states.
+
+# %%
 plots.Table(
     ["problem", "method", "each run's time (s)", "its error"],
     [
