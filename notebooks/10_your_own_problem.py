@@ -180,7 +180,8 @@ study.figure(vibrations.plot_training(), "ring_training", "The course of the rin
 # ## Keep, and go on
 #
 # A result is one file, without pickle, and loads without your functions. `eigenfunctions` maps points `(n, d)` to
-# values `(n, k)`, orthonormal in $\int \rho u_i u_j$. A file holds no code, so if $\rho$ is a function or the domain is a
+# values `(n, k)`, orthonormal in $\int \rho u_i u_j$ (on sampled points, to a percent or two).
+# A file holds no code, so if $\rho$ is a function or the domain is a
 # `Region`, hand the problem back: `rl.load(path, problem=problem)`.
 #
 # To train further, pass a result as `start`: `rl.solve(ring, states, rl.Subspace(tol=1e-6), start=loaded)`. On sampled

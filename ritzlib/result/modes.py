@@ -48,7 +48,7 @@ class Modes(nn.Module):
         self.domain, self.config = domain, config
 
     def forward(self, x: Tensor) -> Tensor:
-        """Orthonormal eigenfunctions (n, m) at float64 points (n, d) of the domain.
+        """The eigenfunctions (n, m) at float64 points (n, d) of the domain.
 
         The first k columns are the result's modes. Any further ones are spare modes, which were trained beside them
         and have no error bars. `Result.eigenfunctions` gives the first k alone.

@@ -63,7 +63,7 @@ class Gaussians:
         """
         n = np.arange(k + symmetry.dim)  # enough for one fermion on each axis
         in_wells = map(symmetry.within_well, self.centers, self.axes)
-        levels = [kind.lowest_sums(np.outer(spacings, n), k)[0] for kind, spacings in zip(in_wells, quanta)]
+        levels = [kind.lowest_sums(list(np.outer(spacings, n)), k)[0] for kind, spacings in zip(in_wells, quanta)]
         return np.reshape(levels, (-1, k))
 
     def in_frame(self, frame: np.ndarray) -> "Gaussians":
