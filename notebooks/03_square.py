@@ -160,52 +160,63 @@ study.verify(jobs | study.size(slow, {}), runs)
 # ## Figure 1: the boundary penalty
 #
 # Our points lie on the Robin curves, and so do the published ones. The distance to the dashed lines is the penalty's
-# bias, which no amount of training removes. In all the figures a hollow marker is a run that the library flags, and
-# the published values and recipe are drawn only beside the paper's own baseline.
+# bias, which no amount of training removes. Since $\lambda_2 = \lambda_3$, the markers of the second and third networks
+# coincide.
+#
+# Figures 1, 2 and 5 share their markers. Circles are our recipe, diamonds are our runs of the published recipe, and
+# crosses are the values that the paper shows. A hollow marker is a run that the library flags as not to be trusted.
+# Diamonds and crosses are drawn only while the baseline is the paper's own.
 
 
 # %% tags=["setup"]
-def draw_values(ax: plt.Axes, ours: dict[int, rl.Result], theirs: dict[str, list], recipe: dict[int, str]) -> None:
-    """Each network's eigenvalue against a setting, with the published values and the published recipe's runs."""
-    for j, (marker, shift) in enumerate(zip(plots.MARKERS, (1, 0.93, 1.07))):
-        y, color = [in_order(run, run.eigenvalues)[j] for run in ours.values()], plots.COLORS[j]
-        faces = [color if run.converged else "white" for run in ours.values()]
-        ax.scatter(shift * np.array(list(ours)), y, marker=marker, facecolors=faces, edgecolors=color, zorder=3)
-        ax.plot([], [], marker, color=color, label=f"our recipe, network {j + 1}")
+OURS = {"label": "our recipe", "marker": "o", "s": 45, "edgecolors": plots.COLORS[0], "zorder": 4}
+RECIPE = {"label": "published recipe, run by us", "marker": "D", "s": 95, "edgecolors": plots.COLORS[4], "zorder": 3}
+PUBLISHED = {"label": "published values", "marker": "x", "s": 30, "color": "black", "linewidths": 1, "zorder": 5}
+
+
+def draw_runs(ax: plt.Axes, runs: dict[int, rl.Result], heights: list[float], style: dict) -> None:
+    """A marker for each run, at its setting and at one of the `heights`."""
+    faces = [style["edgecolors"] if run.converged else "none" for run in runs.values()]
+    ax.scatter(list(runs), heights, facecolors=faces, **style)
+
+
+def draw_network(ax: plt.Axes, j: int, ours: dict[int, rl.Result], recipe: dict[int, rl.Result]) -> None:
+    """The eigenvalue of network j against a setting, with our recipe and with the published one."""
+    draw_runs(ax, ours, [in_order(run, run.eigenvalues)[j] for run in ours.values()], OURS)
     if square == paper.SQUARE:
-        points = [(int(setting), value) for setting, values in theirs.items() for value in values]
-        if points:
-            ax.plot(*zip(*points), "kx", markersize=5, zorder=4, label="published")
-        for setting, name in recipe.items():
-            draw_beside(ax, 1.22 * setting, faithful[name], "D", "published recipe and size")
-    ax.set(xscale="log", ylabel="eigenvalue")
-    ax.set_xticks(list(ours), map(str, ours))
+        draw_runs(ax, recipe, [in_order(run, run.eigenvalues)[j] for run in recipe.values()], RECIPE)
+
+
+# %% tags=["setup"]
+def settings_axis(ax: plt.Axes, label: str, values: list[int]) -> None:
+    ax.set(xscale="log", xlabel=label)
+    ax.set_xticks(values, [f"{value / 1000:g}k" if value >= 1000 else str(value) for value in values])
     ax.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
 
 
-def log_scale(ax: plt.Axes) -> None:
-    ax.set_yscale("log")
-    ax.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-    ax.yaxis.set_major_formatter("{x:g}")
-    ax.yaxis.set_minor_formatter(ticker.NullFormatter())
-
-
-def draw_beside(ax: plt.Axes, x: float, run: rl.Result, marker: str, label: str) -> None:
-    color = plots.COLORS[3]
-    ax.plot([x] * 3, run.eigenvalues, marker, color=color, mfc=color if run.converged else "none", zorder=3)
-    if label not in ax.get_legend_handles_labels()[1]:
-        ax.plot([], [], marker, color=color, label=label)
+def legend_below(fig: plt.Figure, columns: int) -> None:
+    entries = {label: handle for ax in fig.axes for handle, label in zip(*ax.get_legend_handles_labels())}
+    for style in (OURS, RECIPE):  # filled, whatever the first run was
+        if style["label"] in entries:
+            entries[style["label"]] = fig.axes[0].scatter([], [], facecolors=style["edgecolors"], **style)
+    entries["hollow: a flagged run"] = fig.axes[0].scatter([], [], facecolors="none", edgecolors="grey")
+    fig.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
 
 
 # %%
 fig, ax = plt.subplots()
-draw_values(ax, by["eps1"], published["eps1"], {1000: "baseline"})
+for j in range(3):
+    draw_network(ax, j, by["eps1"], {1000: faithful["baseline"]})
+if square == paper.SQUARE:
+    shown = [(int(eps1), value) for eps1, values in published["eps1"].items() for value in values]
+    ax.scatter(*zip(*shown), **PUBLISHED)
 grid = np.geomspace(0.8 * min(boundary_penalties), 1.2 * max(boundary_penalties), 25)
 curves = ax.plot(grid, [replace(square, eps1=eps1).robin(2) for eps1 in grid], "k:", linewidth=1)
 curves[0].set_label("exact Robin")
 plots.levels(ax, square.spectrum(), "exact Dirichlet")
-ax.set(xlabel=r"boundary penalty $\varepsilon_1$", title="Figure 1")
-fig.legend(loc="outside lower center", ncols=3)
+settings_axis(ax, r"boundary penalty $\varepsilon_1$", boundary_penalties)
+ax.set(ylabel="eigenvalue", title="Figure 1")
+legend_below(fig, 3)
 study.figure(
     fig, "fig1_boundary_penalty", "The eigenvalues follow the Robin curves up to the Dirichlet values as ε₁ grows."
 )
@@ -217,14 +228,20 @@ study.figure(
 # function, whose Rayleigh quotient means nothing; the library flags such a run.
 
 # %%
-fig, ax = plt.subplots()
-draw_values(ax, by["eps2"], {}, {62: "eps2_62", 200: "baseline"})
-plots.levels(ax, square.spectrum(), "exact Dirichlet")
-plots.levels(ax, square.robin(), "exact Robin", ":")
-log_scale(ax)
-ax.set(xlabel=r"constraint penalty $\varepsilon_2$", title="Figure 2")
-fig.legend(loc="outside lower center", ncols=3)
-study.figure(fig, "fig2_constraint_penalty", "The eigenvalues against ε₂. Below an eigenvalue, its network must fail.")
+fig, axes = plt.subplots(1, 3, figsize=(9, 3.9), sharex=True, sharey=True)
+for j, (ax, level) in enumerate(zip(axes, square.robin())):
+    draw_network(ax, j, by["eps2"], {62: faithful["eps2_62"], 200: faithful["baseline"]})
+    ax.axvspan(min(level, *constraint_penalties) / 1.4, level, color="0.9", label=r"$\varepsilon_2 < \lambda_k$")
+    plots.levels(ax, [level], r"exact Robin $\lambda_k$", ":")
+    settings_axis(ax, r"constraint penalty $\varepsilon_2$", constraint_penalties)
+    ax.set(title=f"network $k$ = {j + 1}", yscale="log")
+axes[0].set(ylabel="eigenvalue", xlim=(min(constraint_penalties) / 1.4, 1.4 * max(200, *constraint_penalties)))
+axes[0].yaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
+axes[0].yaxis.set_major_formatter("{x:g}")
+fig.suptitle(r"Figure 2: a network fails where $\varepsilon_2$ is below its eigenvalue")
+legend_below(fig, 5)
+caption = "Each network's eigenvalue against ε₂. In the grey band the loss is least at zero, so the network must fail."
+study.figure(fig, "fig2_constraint_penalty", caption)
 
 # %%
 rows = []
@@ -287,43 +304,70 @@ plots.Table(["", "ξ₁", "ξ₂", "ξ₃"], [["relative L² distance to the Rob
 # %% [markdown]
 # ## Figure 5: width and sample size
 #
-# The width panel is in three dimensions, as plotted. In the sample-size panel each step draws its batch from one
-# fixed pool of $N$ interior and $0.3N$ boundary points. The controls draw fresh uniform points at every step. All our
-# eigenvalues are measured on new points; the grey marks show what the pool itself reported at the end of training.
+# The paper plots the three eigenvalues. We plot the largest of their distances from the Robin values, which shows
+# small errors too, and list the eigenvalues below. The width panel is in three dimensions, as plotted. In the
+# sample-size panel each step draws its batch from one fixed sample, or *pool*, of $N$ interior and $0.3N$ boundary
+# points. All our eigenvalues are measured on new points. The published ones are read to about ±0.2, so a cross below 1%
+# says only that the error is small. At width 5 we have one published value, and compare it with $\lambda_1$.
 
 
 # %%
-def on_its_pool(run: rl.Result) -> np.ndarray:
-    return run.history["eigenvalues"][-10:].mean(0)
+def worst(case: paper.Experiment, values: np.ndarray) -> float:
+    """The largest distance of some lowest eigenvalues from the Robin values, in percent."""
+    return 100 * abs(np.sort(values) / case.robin(len(values)) - 1).max()
 
 
-fig, (left, right) = plt.subplots(1, 2, figsize=(11, 5.2))
-draw_values(left, by["width"], published["width"], {5: "width_5"})
-draw_values(right, by["pool"], published["samples"], {1000: "pool_1000"})
-pools = dict(by["pool"])
-if square == paper.SQUARE:
-    pools[1220] = faithful["pool_1000"]
-    draw_beside(right, 1550, faithful["fresh_1000"], "P", "the same, fresh points")
-reported = np.ravel([on_its_pool(run) for run in pools.values()])
-right.plot(np.repeat(list(pools), 3), reported, "_", color="grey", markersize=14, label="on the pool itself")
-right.plot([2 * max(pool_sizes)] * 3, runs["square_fresh"].eigenvalues, "k*", ms=9, label="our recipe, fresh points")
+fig, (left, right) = plt.subplots(1, 2, figsize=(9, 4.2), sharey=True)
+panels = [
+    (left, cube, by["width"], {5: faithful["width_5"]}, published["width"], "width of the network (d = 3)"),
+    (right, square, by["pool"], {1000: faithful["pool_1000"]}, published["samples"], "points $N$ in the pool (d = 2)"),
+]
+for ax, case, ours, recipe, theirs, label in panels:
+    errors = [worst(case, run.eigenvalues) for run in ours.values()]
+    ax.plot(list(ours), errors, color=plots.COLORS[0], linewidth=1)
+    draw_runs(ax, ours, errors, OURS)
+    if square == paper.SQUARE:
+        draw_runs(ax, recipe, [worst(case, run.eigenvalues) for run in recipe.values()], RECIPE)
+        ax.scatter(list(map(int, theirs)), [worst(case, values) for values in theirs.values()], **PUBLISHED)
+    settings_axis(ax, label, list(ours))
+no_pool = worst(square, runs["square_fresh"].eigenvalues)
+plots.levels(right, [no_pool], "our recipe, fresh points at each step", ":", plots.COLORS[0])
+left.set(yscale="log", ylabel="largest distance from Robin (%)")
+left.yaxis.set_major_formatter("{x:g}")
+fig.suptitle("Figure 5: the error falls as the network widens, and as the pool grows")
+legend_below(fig, 3)
+caption = "The largest error of the three eigenvalues, against the network's width and against the pool's size."
+study.figure(fig, "fig5_width_and_samples", caption)
 
-for ax, case in ((left, cube), (right, square)):
-    plots.levels(ax, case.spectrum(), "exact Dirichlet")
-    plots.levels(ax, case.robin(), "exact Robin", ":")
-    log_scale(ax)
-left.set(xlabel="width", title="Figure 5a (d = 3)")
-right.set(xlabel="pool size $N$", title="Figure 5b")
-right.set_xticks(list(by["pool"]), [f"{n / 1000:g}k" for n in by["pool"]])
-fig.legend(*right.get_legend_handles_labels(), loc="outside lower center", ncols=4)
-study.figure(
-    fig, "fig5_width_and_samples", "The eigenvalues against the network's width, and against the sample's size."
-)
+# %%
+theirs = published["width"] if square == paper.SQUARE else {}
+rows = [[width, run.eigenvalues, theirs.get(str(width))] for width, run in by["width"].items()]
+plots.Table(["width", "our λ₁, λ₂, λ₃", "published"], [*rows, ["exact Robin", cube.robin(), None]])
 
 # %% [markdown]
 # At width 5 the published recipe collapses, as the paper reports, while ours ends over ten times closer, by how much
 # depending on the seed. So such a network can hold the modes roughly, and the collapse belongs to the training.
 #
+# For a pool we also list what the pool itself reported at the end of training. The two controls have no pool: they draw
+# fresh uniform points at every step.
+
+
+# %%
+def on_its_pool(run: rl.Result) -> np.ndarray:
+    return np.sort(run.history["eigenvalues"][-10:].mean(0))
+
+
+theirs = published["samples"] if square == paper.SQUARE else {}
+rows = [[f"ours, N = {n}", run.eigenvalues, on_its_pool(run), theirs.get(str(n))] for n, run in by["pool"].items()]
+rows += [
+    ["ours, fresh points", runs["square_fresh"].eigenvalues, None, None],
+    ["published recipe, N = 1000", faithful["pool_1000"].eigenvalues, on_its_pool(faithful["pool_1000"]), None],
+    ["published recipe, 1000 fresh points", faithful["fresh_1000"].eigenvalues, None, None],
+    ["exact Robin", square.robin(), None, None],
+]
+plots.Table(["run", "λ₁, λ₂, λ₃ on new points", "on the pool itself", "published"], rows)
+
+# %% [markdown]
 # A network can fit a small pool better than the true eigenfunction does. The pool then reports too low a value, and new
 # points too high a one. The published values at $N = 1000$ lie far *below* the truth. The published recipe gives such
 # values only on one fixed sample, scored on itself. With fresh points its first two networks are right, and its third
@@ -337,14 +381,9 @@ study.figure(
 # that. Its failures at $\varepsilon_2 = 62$ and at width 5 recur in our runs of it. Our recipe avoids the first,
 # and softens the second. A small fixed sample gives wrong values, and ones that are too low if it also scores them.
 
-
 # %% tags=["nbval-check-output"]
-def worst(case: paper.Experiment, run: rl.Result | None) -> float:
-    """The largest distance from the Robin values, in percent. NaN stands for a run that is not in the lists."""
-    return np.nan if run is None else abs(case.percent_errors(run)[0]).max()
-
-
-ours, theirs = max(worst(square, run) for run in by["seed"].values()), worst(paper.SQUARE, faithful["baseline"])
+ours = max(worst(square, run.eigenvalues) for run in by["seed"].values())
+theirs = worst(paper.SQUARE, faithful["baseline"].eigenvalues)
 study.claim(
     "The method finds λ₁, λ₂, λ₃ on the square",
     "30.8, 60.0, 60.0",
@@ -353,7 +392,7 @@ study.claim(
     max(ours, theirs) < 0.3 and max(distances) < 0.02 and all(run.converged for run in by["seed"].values()),
     section="The published recipe, at the published size",
 )
-eps1_error = max(worst(replace(square, eps1=eps1), run) for eps1, run in by["eps1"].items())
+eps1_error = max(worst(replace(square, eps1=eps1), run.eigenvalues) for eps1, run in by["eps1"].items())
 study.claim(
     "The eigenvalues approach the true ones as ε₁ grows",
     "figure 1",
@@ -373,41 +412,53 @@ study.claim(
     misfit[0] < 1 and misfit[1] > 10 and abs(paper.SQUARE.spectrum(2) - published["square_lines"]).max() < 0.1,
     section="Which problem do the figures show?",
 )
-study.check("the run as printed finds its own Robin values", worst(printed, runs["square_as_printed"]) < 0.3)
-at_62, stuck = (
-    worst(square, by["eps2"].get(62)),
-    in_order(faithful["eps2_62"], faithful["eps2_62"].details["norms"])[1:],
+study.check(
+    "the run as printed finds its own Robin values", worst(printed, runs["square_as_printed"].eigenvalues) < 0.3
 )
+
+# %% tags=["nbval-check-output"]
+too_small = np.array([eps2 < square.robin() for eps2 in by["eps2"]])  # a row for each run, a column for each network
+vanished = np.array([in_order(run, run.details["norms"]) < 1e-3 for run in by["eps2"].values()])
+flagged = np.array([not run.converged for run in by["eps2"].values()])
+values = np.array([in_order(run, run.eigenvalues) for run in by["eps2"].values()])
+elsewhere = 100 * abs(values / square.robin() - 1)[~too_small].max(initial=0)
+stuck = in_order(faithful["eps2_62"], faithful["eps2_62"].details["norms"])[1:]
 study.claim(
     "Too small an ε₂ fails",
     "fails at 10 and at 62",
-    f"fails at 10; at 62 the published recipe fails too, and ours is within {at_62:.2f}%",
+    f"of ε₂ = {', '.join(map(str, by['eps2']))}, our recipe fails where ε₂ < λₖ, and is within {elsewhere:.2f}% elsewhere; "
+    "the published recipe fails at 62 too",
     "holds; at 62 it is the training that fails, not the loss",
-    10 in by["eps2"] and not by["eps2"][10].converged and at_62 < 1 and stuck.max() < 1e-3,
+    too_small.any()
+    and (vanished == too_small).all()
+    and flagged[too_small.any(1)].all()
+    and elsewhere < 1
+    and stuck.max() < 1e-3,
     section="Figure 2: the constraint penalty",
 )
 
 # %% tags=["nbval-check-output"]
-narrow, wide = (worst(cube, by["width"].get(width)) for width in (5, 100))
-collapsed, collapse = faithful["width_5"].eigenvalues, worst(replace(paper.SQUARE, dim=3), faithful["width_5"])
+narrow, wide = (worst(cube, by["width"][width].eigenvalues) for width in (min(widths), max(widths)))
+collapsed = faithful["width_5"].eigenvalues
+collapse = worst(replace(paper.SQUARE, dim=3), collapsed)
 study.claim(
     "Narrow networks fail",
     "about 870 at width 5",
-    f"at width 5 the published recipe gives {collapsed[0]:.0f} to {collapsed[-1]:.0f}; ours is {narrow:.1f}% off, "
-    f"and {wide:.2f}% at width 100",
+    f"at width 5 the published recipe gives {collapsed[0]:.0f} to {collapsed[-1]:.0f}; "
+    f"ours is {narrow:.1f}% off at width {min(widths)}, and {wide:.2f}% at {max(widths)}",
     "holds; far milder with our recipe",
     wide < narrow < collapse / 10 and collapse > 100,
     section="Figure 5: width and sample size",
 )
-few_points, many_points = (worst(square, by["pool"].get(n)) for n in (1000, 100000))
-own_score, fresh = np.sort(on_its_pool(faithful["pool_1000"])), faithful["fresh_1000"].eigenvalues[:2]
+few_points, many_points = (worst(square, by["pool"][n].eigenvalues) for n in (min(pool_sizes), max(pool_sizes)))
+own_score, fresh = on_its_pool(faithful["pool_1000"]), faithful["fresh_1000"].eigenvalues[:2]
 study.claim(
     "More samples give better eigenvalues",
     "25.2, 34.4, 41.7 at N = 1000",
     f"on a fixed N = 1000 the published recipe scores itself at {', '.join(f'{value:.1f}' for value in own_score)}; "
-    f"ours is {few_points:.1f}% off there, and {many_points:.2f}% at N = 100,000",
+    f"ours is {few_points:.1f}% off at N = {min(pool_sizes):,}, and {many_points:.2f}% at {max(pool_sizes):,}",
     "holds for a fixed sample",
-    few_points > 2 * max(many_points, worst(square, runs["square_fresh"]))
+    few_points > 2 * max(many_points, no_pool)
     and (own_score[:2] < 0.8 * paper.SQUARE.robin(2)).all()
     and abs(fresh / paper.SQUARE.robin(2) - 1).max() < 0.01,
     section="Figure 5: width and sample size",
@@ -419,4 +470,4 @@ study.finish()
 #
 # - Add 40 to `boundary_penalties`. One run trains, in about half a minute, and lands on the Robin curves of figure 1.
 # - Add 45 to `constraint_penalties`. That lies between $\lambda_1$ and $\lambda_2$, so the first network succeeds and the
-#   other two collapse. The run is flagged, and figure 4 gains a column that shows it.
+#   other two collapse. The run is flagged, and figures 2 and 4 show it.
