@@ -47,7 +47,7 @@ plots.Table(["", "lines, or exact Dirichlet", "values, or exact Robin"], rows, "
 # ## The runs
 #
 # We use the library's CPU recipe ([notebook 2](02_training.ipynb#The-training-loop)) at a small fraction of the
-# published size. The figures show the `cases`; the run as printed is in the table only.
+# published size. The figures show the `cases`; the run as printed is in the tables only.
 
 # %%
 cases = {"cube_square": square, "cube_exponential": exponential}
@@ -57,6 +57,25 @@ trained = cases | {"cube_as_printed": printed}
 jobs = {name: case.run(profile) for name, case in trained.items()}
 runs = study.runs(jobs)
 plots.Table(*paper.sizes_table({name: (case, runs[name]) for name, case in cases.items()}))
+
+# %% [markdown]
+# ## The eigenvalues and their errors
+#
+# First, each run's largest error among its three eigenvalues. The *Dirichlet* values are the exact ones of the problem,
+# and the lower *Robin* values are those that a perfect minimiser of the penalised loss would give
+# ([notebook 1](01_penalized_form.ipynb)).
+
+# %%
+rows = []
+for name, case in trained.items():
+    ours, theirs = paper.Accuracy.of([(case, runs[name])]), paper.published_values(case, published)
+    their_error = None if None in theirs else f"{abs(theirs / case.spectrum() - 1).max():.1%}"
+    rows.append([name, their_error, f"{ours.raw:.1f}%", f"{ours.corrected:.2f}%", f"{ours.robin:.2f}%"])
+plots.Table(["", "published, from Dirichlet", "ours, from Dirichlet", "once corrected", "ours, from Robin"], rows)
+
+# %% [markdown]
+# And the eigenvalues themselves. The first "from it" is the distance of ours from Robin, and the second that of the
+# corrected value from Dirichlet.
 
 # %%
 plots.Table(*paper.values_table({name: (case, runs[name]) for name, case in trained.items()}, published), ".2f")
@@ -116,7 +135,7 @@ study.figure(fig, "fig7_cube_eigenvalues", "Each network's eigenvalue settles ju
 # ## What each departure from the paper's recipe buys
 #
 # We undo one departure at a time, and then all of them. These runs train the first mode only, with equal steps, points
-# and width. There is one seed for each bar, so read factors, not digits.
+# and width. The times on the right show what each run cost. There is one seed for each bar, so read factors, not digits.
 
 # %%
 departures = {
@@ -166,7 +185,7 @@ study.claim(
     str(accuracy),
     "holds",
     accuracy.robin < 1 and accuracy.corrected < 1.5 and all(runs[name].converged for name in cases),
-    section="The runs",
+    section="The eigenvalues and their errors",
 )
 study.check("our raw errors are nearly 3%", 2.5 < accuracy.raw < 3)
 study.check("the correction removes more than half of that", accuracy.corrected < accuracy.raw / 2)
@@ -177,7 +196,7 @@ study.claim(
     str(stiff),
     "we miss our tolerance of 1% from Robin",
     stiff.robin > max(1, accuracy.robin),
-    section="The runs",
+    section="The eigenvalues and their errors",
 )
 
 # %% tags=["nbval-check-output"]

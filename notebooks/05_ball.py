@@ -74,6 +74,20 @@ plots.Table(*paper.sizes_table(trained))
 # %% tags=["nbval-check-output"]
 study.verify(jobs, runs)
 
+# %% [markdown]
+# ## The eigenvalues and their errors
+#
+# As [for the cube](04_cube.ipynb#The-eigenvalues-and-their-errors): first each run's largest error among its three
+# eigenvalues, and then the eigenvalues themselves.
+
+# %%
+rows = []
+for name, (case, run) in trained.items():
+    ours, theirs = paper.Accuracy.of([(case, run)]), paper.published_values(case, published)
+    their_error = None if None in theirs else f"{abs(theirs / case.spectrum() - 1).max():.1%}"
+    rows.append([name, their_error, f"{ours.raw:.1f}%", f"{ours.corrected:.2f}%", f"{ours.robin:.2f}%"])
+plots.Table(["", "published, from Dirichlet", "ours, from Dirichlet", "once corrected", "ours, from Robin"], rows)
+
 # %%
 plots.Table(*paper.values_table(trained, published), ".2f")
 
@@ -135,7 +149,7 @@ for case, run in trained.values():
         str(accuracy),
         "holds",
         accuracy.robin < 1 and accuracy.corrected < 1.5 and run.converged,
-        section="The runs",
+        section="The eigenvalues and their errors",
     )
     study.check(
         "it is about 1% from Dirichlet, and about 0.5% or less from Robin", accuracy.raw < 1.5 and accuracy.robin < 0.75

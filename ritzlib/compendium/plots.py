@@ -103,7 +103,9 @@ def levels(ax: Axes, values: Iterable[float], label: str, linestyle: str = "--",
 
 
 def ablation(ax: Axes, errors: dict[str, float], runs: dict[str, Result]) -> None:
-    """Draw a bar for each variant's error, marked with its time. A run that broke down has no bar, and says so.
+    """Draw a bar for each variant's error, and list the runs' times in a labelled column on the right.
+
+    A flagged run's bar is hollow, which a legend explains. A run that broke down has no bar, and says so.
 
     Parameters
     ----------
@@ -119,16 +121,25 @@ def ablation(ax: Axes, errors: dict[str, float], runs: dict[str, Result]) -> Non
     >>> ax = plt.Figure().add_subplot()
     >>> ablation(ax, {"ours": 0.1, "other": np.nan}, {"ours": run, "other": run})
     >>> [text.get_text() for text in ax.texts]
-    [' 3 s', ' broke down']
+    [' 0.1', ' broke down']
+    >>> times = ax.child_axes[0]
+    >>> times.get_ylabel(), [label.get_text() for label in times.get_yticklabels()]
+    ('time that the run took', ['3 s', '3 s'])
     """
     finite = [error for error in errors.values() if np.isfinite(error)] or [1.0]
     left = min(finite) / 4
     for label, error in errors.items():
-        mark = f" {runs[label].record['seconds']:.0f} s" + ("" if runs[label].converged else ", flagged")
-        if not np.isfinite(error):
-            error, mark = left, " broke down"
-        ax.bar_label(ax.barh(label, error, log=True, color=COLORS[0]), [mark])
-    ax.set_xlim(left, left * (max(finite) / left) ** 1.3)  # room for the marks
+        length, mark = (error, f" {error:.2g}") if np.isfinite(error) else (left, " broke down")
+        face = COLORS[0] if runs[label].converged else "white"
+        bar = ax.barh(label, length, log=True, color=face, edgecolor=COLORS[0])
+        ax.bar_label(bar, [mark])
+        if not runs[label].converged:
+            ax.legend(bar, ["flagged: the library warns of this run"], loc="lower right", bbox_to_anchor=(1, 1))
+    times = ax.secondary_yaxis("right")
+    times.set_ticks(range(len(errors)), [f"{runs[label].record['seconds']:.0f} s" for label in errors])
+    times.set_ylabel("time that the run took")
+    times.tick_params(length=0)
+    ax.set_xlim(left, left * (max(finite) / left) ** 1.2)  # room for the marks
     ax.invert_yaxis()
 
 
