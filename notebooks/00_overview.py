@@ -34,8 +34,9 @@
 # figures come from the matching chapter of co-author P. Song's public thesis draft (GitHub,
 # `shiki442/Graduation-Thesis`: `chapter2.tex` at d30d872, revised as `chapter3.tex` at 5ed458f). Wherever these
 # notebooks disagree with "the paper" outside its abstract and appendix, the disagreement is with that chapter; the
-# article may differ. The published values are model-read from the chapter's figures. We found no code or data by the
-# authors.
+# article may differ. The published values are *model-read*: a language model, and not a person, read them off the
+# chapter's figures. [The data's page](../data/README.md#The-published-values) says how, and how closely. We found no code
+# or data by the authors.
 #
 # ## The claims
 #

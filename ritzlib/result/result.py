@@ -83,7 +83,10 @@ class Result:
 
     @property
     def residuals(self) -> np.ndarray:
-        """‖Hu − λρu‖ for each mode. NaN where no second derivatives are taken: for `Penalized`, and for kinks."""
+        """The norms ‖Hu − λρu‖ (k,), which say how far each mode is from solving the equation.
+
+        They are NaN where no second derivatives are taken, that is for `Penalized` and for modes with kinks.
+        """
         return self.details.get("residuals", np.full(len(self.eigenvalues), np.nan))
 
     @property
@@ -92,7 +95,10 @@ class Result:
         return matrix.overlapping(self.eigenvalues, self.errors)
 
     def eigenfunctions(self, x: ArrayLike) -> np.ndarray:
-        """The modes' values (n, k): orthonormal in ∫ρuv, and zero outside the domain.
+        """The modes' values (n, k), which are zero outside the domain.
+
+        The modes are orthonormal in ∫ρuv as far as the solver's own integration can tell. Where that used sampled
+        points, they are so only to a percent or two.
 
         Parameters
         ----------
