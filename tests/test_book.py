@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 
 import jupytext
 import nbformat
+import numpy as np
 import pytest
 import yaml
 from bs4 import BeautifulSoup
@@ -27,9 +28,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")  # 
 
 CHAPTERS = sorted(path.stem for path in ROOT.glob("notebooks/[0-9][0-9]_*.py"))
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
-WIDTHS = (390, 1280)  # of a phone and a laptop, in pixels
+PHONE, LAPTOP = 390, 1280  # their widths in pixels
 SCREEN = 30  # lines
-CLIPPED = """() => {
+CLIPPED = """(mayScroll) => {
     const article = document.querySelector("article.bd-article");
     const hides = (overflow) => ["hidden", "clip"].includes(overflow);
     const cut = (element) => {
@@ -37,11 +38,19 @@ CLIPPED = """() => {
         const wide = element.scrollWidth > element.clientWidth + 1;
         const tall = element.scrollHeight > element.clientHeight + 2;
         const isPage = element === article || element === document.documentElement;
-        return (wide && (isPage || hides(style.overflowX))) || (tall && hides(style.overflowY))
+        const mustFit = !mayScroll || element.matches(".cell_output pre");
+        const cutsOff = isPage || hides(style.overflowX) || (mustFit && style.overflowX !== "visible");
+        return (wide && cutsOff) || (tall && hides(style.overflowY))
             || element.getBoundingClientRect().left < 0;
     };
     const elements = [document.documentElement, article, ...article.querySelectorAll(":not(.MathJax *), .math")];
     return elements.filter(cut).map((element) => `<${element.localName}> ${element.textContent.trim().slice(0, 60)}`);
+}"""
+CROWDED = """() => {
+    const padding = (cell, side) => parseFloat(getComputedStyle(cell)[side]);
+    const touches = (cell) => padding(cell.previousElementSibling, "paddingRight") + padding(cell, "paddingLeft") < 12;
+    const crowded = (table) => [...table.querySelectorAll(":is(th, td) + :is(th, td)")].some(touches);
+    return [...document.querySelectorAll("article table")].filter(crowded).map((t) => t.textContent.slice(0, 60));
 }"""
 UNRENDERED = r"""() => {
     const article = document.querySelector("article.bd-article").cloneNode(true);
@@ -76,7 +85,10 @@ def browser():
 
 
 def flaws(browser, path):
-    """What a reader of this page would miss, with every fold open."""
+    """What a reader of this page would miss, with every fold open.
+
+    On a laptop nothing may need scrolling sideways. On a phone code, tables and formulas may, but not printed text.
+    """
     failed = []
     with browser.new_page() as tab:
         tab.on("requestfailed", lambda request: failed.append(request.url))
@@ -86,16 +98,41 @@ def flaws(browser, path):
         tab.evaluate(TYPESET)
         found = [f"not loaded: {url}" for url in failed if url != "about:blank"]  # MathJax's own probe for fonts
         found += [f"unrendered: {formula}" for formula in tab.evaluate(UNRENDERED)]
-        for width in WIDTHS:
+        for width in (PHONE, LAPTOP):
             tab.set_viewport_size({"width": width, "height": 800})
-            found += [f"clipped at {width}: {element}" for element in tab.evaluate(CLIPPED)]
+            found += [f"clipped at {width}: {element}" for element in tab.evaluate(CLIPPED, width == PHONE)]
+            found += [f"crowded at {width}: {table}" for table in tab.evaluate(CROWDED)]
     return found
 
 
-def test_no_page_has_clipped_content_or_an_unrendered_formula(browser, book):
+def test_no_page_has_clipped_content_a_crowded_table_or_an_unrendered_formula(browser, book):
     pages = sorted(set(book.glob("*.html")) - {book / "search.html"})
     assert len(pages) > len(CHAPTERS)
     assert [f"{page.name}: {flaw}" for page in pages for flaw in flaws(browser, page)] == []
+
+
+@pytest.mark.parametrize("width", [PHONE, LAPTOP])
+def test_a_button_opens_the_contents_of_a_page(browser, book, width):
+    with browser.new_page() as tab:
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.goto((book / "cite.html").as_uri())
+        tab.click(".secondary-toggle:visible")
+        tab.click("dialog a[href='#the-software']")
+
+
+def test_a_tap_on_a_figure_opens_it_at_full_size(browser, book):
+    with browser.new_page() as tab:
+        tab.set_viewport_size({"width": PHONE, "height": 800})
+        tab.goto((book / "04_cube.html").as_uri())
+        image = tab.locator("article figure img").first
+        address = image.evaluate("(image) => image.src")
+        image.click()
+        tab.wait_for_url(address)
+
+
+def test_every_image_links_to_its_file(book):
+    images = [image for page in book.glob("*.html") for image in read(book, page.stem).select("article img")]
+    assert images and [image["src"] for image in images if image.parent.get("href") != image["src"]] == []
 
 
 def test_the_search_finds_a_chapter_without_a_server(browser, book):
@@ -131,6 +168,13 @@ def test_the_reference_has_the_public_names_and_their_parameters(book):
     assert [name for name in rl.__all__ if not page.find(id=f"ritzlib.{name}")] == ["__version__"]
     assert "problem" in [name.text for name in page.find(id="ritzlib.solve").parent.select(".field-list strong")]
     assert read(book, "helpers").find(id="ritzlib.compendium.study.Study.runs")
+
+
+@pytest.mark.parametrize("page", ["library", "helpers"])
+def test_the_reference_takes_no_sentence_for_a_type(book, page):
+    """Napoleon splits a property's first line at a colon, and shows what comes before it as the type."""
+    typed = [entry for entry in read(book, page).select("dl.property") if entry.select(".field-list")]
+    assert [entry.dt["id"] for entry in typed] == []
 
 
 def used_names(source):
@@ -186,6 +230,7 @@ def test_the_bibtex_says_what_the_citation_file_says():
     assert bibtex.pop("software") == {
         "title": f"{{{software['title']}}}",
         "author": " and ".join(f"{{{author['name']}}}" for author in software["authors"]),
+        "year": str(software["date-released"].year),
         **{key: software[key] for key in ("version", "license", "doi") if key in software},
     }
 
@@ -297,11 +342,26 @@ def test_the_link_check_finds_missing_files_missing_anchors_and_remote_scripts(t
     assert broken_links(tmp_path) == [f"a.html: {link}" for link in [*links[4:], "https://example.org/a.js"]]
 
 
-def test_the_browser_finds_flaws_and_accepts_what_scrolls(browser, project):
+def test_the_browser_finds_what_a_laptop_must_scroll_and_what_the_theme_alone_gets_wrong(browser, project):
+    result = rl.Result(np.ones(2), np.full(2, 1e-3), None)
+    outputs = new_output("stream", text="A long sentence. " * 20), shown({"text/html": result._repr_html_()})
+    write_chapter(project, "00_overview", "# Sound", f"```python\n{'x' * 120}\n```", code(*outputs))
     wide = " + ".join(f"x_{{{i}}}" for i in range(60))
     table = "\n".join("|" + cell * 40 for cell in ("column|", ":--|", "1.2345|"))
-    outputs = new_output("stream", text="x" * 300), shown({"text/markdown": table}), *figure("red", "A red bar")
-    write_chapter(project, "00_overview", f"# Sound\n${wide}$ and $${wide}$$", table, code(*outputs))
+    write_chapter(project, "01_one", f"# Wide\n${wide}$ and $${wide}$$", table)
+    write_book(project / "html", project)
+
+    def kinds(page):
+        return [flaw.partition(":")[0] for flaw in flaws(browser, project / f"html/{page}.html")]
+
+    assert kinds("00_overview") == []
+    assert kinds("01_one") == ["clipped at 1280"] * 3
+    (project / "html/_static/book.css").write_text("")
+    assert kinds("00_overview") == ["clipped at 390", "crowded at 390", *["clipped at 1280"] * 2, "crowded at 1280"]
+
+
+def test_the_browser_finds_hidden_content_and_unrendered_formulas(browser, project):
+    write_chapter(project, "00_overview", "# Sound\n$x_1$ and $$x_2$$", code(*figure("red", "A red bar")))
     hidden = '<div style="overflow: hidden"><p style="width: 500px">hidden</p></div>'
     write_chapter(project, "01_one", "# Flawed\n$\\nosuch$, $x^1^2$ and $open", hidden)
     write_book(project / "html", project)

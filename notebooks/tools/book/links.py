@@ -1,4 +1,7 @@
-"""A Sphinx extension that makes links which were written for Jupyter and GitHub work in the book."""
+"""A Sphinx extension that makes links which were written for Jupyter and GitHub work in the book.
+
+It also links each image to its own file, since a phone shrinks a figure with several panels until it is illegible.
+"""
 
 import os
 import shutil
@@ -25,6 +28,7 @@ def setup(app: Sphinx) -> None:
     app.add_config_value("project_root", "", "env")
     app.connect("doctree-read", _find_images, priority=400)  # before Sphinx looks for them
     app.connect("doctree-resolved", _redirect_links)
+    app.connect("doctree-resolved", _link_images)
 
 
 def _root(app: Sphinx) -> Path:
@@ -40,6 +44,15 @@ def _find_images(app: Sphinx, doctree: nodes.document) -> None:
     for image in doctree.findall(nodes.image):
         if _is_relative(image["uri"]):
             image["uri"] = os.path.relpath(folder / image["uri"], app.srcdir)
+
+
+def _link_images(app: Sphinx, doctree: nodes.document, page: str) -> None:
+    for image in list(doctree.findall(nodes.image)):
+        if image["uri"] in app.env.images and not isinstance(image.parent, nodes.reference):
+            _, name = app.env.images[image["uri"]]
+            link = nodes.reference(refuri=f"{app.builder.imagedir}/{quote(name)}", internal=True)
+            image.parent.replace(image, link)
+            link.append(image)
 
 
 def _redirect_links(app: Sphinx, doctree: nodes.document, page: str) -> None:
