@@ -105,7 +105,7 @@ def _gaussian_network(operator: Operator, rotate: bool) -> MixtureModes:
     return net
 
 
-def _well_config(operator: Operator, g: Gaussians, x: Tensor) -> dict[str, list]:
+def _well_config(operator: Operator, g: Gaussians, x: Tensor) -> dict[str, Any]:
     """The settings of a `WellNetwork` for one Gaussian, from which the points x come. `features.py` explains them."""
     axes, periods = g.axes[0], operator.problem.periods
     half_widths = operator.domain.half_widths.clip(max=HUGE) @ abs(np.linalg.inv(axes))
