@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import termios
 import threading
 from contextlib import suppress
 
@@ -70,6 +71,7 @@ def test_a_kernel_shows_a_long_search_and_no_short_solve():
 
 def test_a_terminal_shows_a_long_search():
     screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))  # a new one has no rows to draw on
     with subprocess.Popen([sys.executable, "-c", SLOW_SEARCH], stderr=terminal):
         os.close(terminal)
         shown = b""
