@@ -333,7 +333,8 @@ over_seeds("seeds.json")
 # Beryllium has `spins=(2, 2)`; its level is from S. J. Chakravorty et al., Phys. Rev. A 47, 3649 (1993). Calogero's four
 # fermions repel as $2/(x_i - x_j)^2$ in a trap on a line. The last eight rows are particles in a trap that are joined by
 # springs. Their modes are a Gaussian times polynomials, which the solver's start holds exactly, so they test the
-# projection and not the training.
+# projection and not the training. The column "converged" shows how many seeds the stored file holds. We developed the
+# solver on these problems too.
 
 # %%
 over_seeds("seeds_identical.json")

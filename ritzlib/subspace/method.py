@@ -50,7 +50,7 @@ class Subspace:
         converged. With None, the aim is 1e-8 and 1e-5 is accepted; on sampled points, 2e-5 and 1e-2. There a `tol`
         that the usual budget misses buys a second stage, with a larger network and batch and about four times the work.
     steps : int, default None
-        The whole budget of training steps. None takes a minute or two, or up to five with identical particles. A layer
+        The whole budget of training steps. None takes a minute or two, or about five with identical particles. A layer
         of sines trains only once it can grow no more. Piecewise polynomials have nothing to train, and ignore this.
     width : int, default None
         Of each well's two hidden layers; None is 64 at first. With Gauss rules, the most sines, or the most polynomials
