@@ -162,9 +162,9 @@ study.check("it has two pairs", vibrations.converged and vibrations.clusters == 
 # %% [markdown]
 # ## Look
 #
-# `plot` draws curves, heat maps or, above two dimensions, slices. By default a slice passes through the mode's peak,
-# along two axes that show its nodes. `plot_marginals` draws the densities $\rho u^2$ along single axes, with all others
-# integrated out. Each plot returns a matplotlib figure.
+# `plot` draws curves, heat maps or, above two dimensions, slices. By default a slice passes through or near the
+# mode's peak, along two axes that show its nodes. `plot_marginals` draws the densities $\rho u^2$ along single axes,
+# with all others integrated out. Each plot returns a matplotlib figure.
 
 # %%
 shown = sorted({*range(states)[:3], states - 1})

@@ -45,6 +45,13 @@ def test_a_slice_shows_the_node_of_its_mode():
     assert ax.get_ylabel() == "$x_{4}$" and np.ptp(ax.images[0].get_array()) > 4
 
 
+def test_a_slice_shows_both_signs_of_a_mode_whose_node_is_oblique_to_every_axis():
+    bowl = rl.Problem(rl.Space(10), lambda x: 4 * (x**2).sum(1) - 0.3 * x.sum(1) ** 2)  # u₂ = (Σ x_i) u₁
+    (ax,) = panels(rl.solve(bowl, 2, rl.Subspace(steps=10, evaluation_points=4096)).plot(1))
+    u = ax.images[0].get_array()
+    assert min(u.max(), -u.min()) > abs(u).max() / 4
+
+
 @pytest.mark.parametrize("wrong", [{"modes": [7]}, {"axes": (0, 0)}, {"through": [0]}])
 def test_a_wrong_argument_is_named(wrong):
     with pytest.raises(ValueError, match=f"{next(iter(wrong))} must"):

@@ -195,17 +195,37 @@ def _on_slice(functions: Modes, k: int, grid: np.ndarray, point: np.ndarray, a: 
 
 
 def _best_slice(functions: Modes, j: int, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
-    """The mode's peak, and the two axes along which it dips lowest from there. A central slice is often a node."""
-    dim = len(lower)
+    """A point, and the two axes along which the mode dips lowest from there. A central slice is often a node.
+
+    The point is the mode's peak, or lies on the way to its trough if a line through there shows more of both signs.
+    """
+    peak, trough = _peak_and_trough(functions, j, lower, upper)
+    points = np.linspace(peak, trough, 9)
+    lines = np.array([_lines_through(point, lower, upper) for point in points])
+    u = _mode(functions, j, lines) / (_mode(functions, j, peak) or 1)  # (points, d, steps)
+    both_signs = np.minimum(u.max(2), -u.min(2)).clip(min=0).round(1)
+    best = both_signs.max(1).argmax()
+    a, b = sorted(u[best].min(1).round(2).argsort(kind="stable")[:2].tolist())
+    return points[best], (a, b)
+
+
+def _peak_and_trough(functions: Modes, j: int, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where the mode is largest in size, and the walker at which it is farthest toward the other sign."""
     walkers = functions.walkers(torch.Generator().manual_seed(0))
     x = walkers.mixture.in_first_period(walkers.x, functions.domain.center).numpy()
-    peak = x[abs(functions.evaluate(x, j + 1)[:, j]).argmax()]
-    dips = np.zeros(dim)
-    for axis in [*range(dim), *range(dim)]:  # climb along each axis in turn, twice
-        line = np.where(np.arange(dim) == axis, np.linspace(lower, upper, 61), peak)
-        u = functions.evaluate(line, j + 1)[:, j]
-        highest = abs(u).argmax()
-        peak = line[highest]
-        dips[axis] = (u / (u[highest] or 1)).min()
-    a, b = sorted(dips.round(2).argsort(kind="stable")[:2].tolist())
-    return peak, (a, b)
+    u = _mode(functions, j, x)
+    peak = x[abs(u).argmax()]
+    for axis in 2 * list(range(len(peak))):  # climb along each axis in turn, twice
+        line = _lines_through(peak, lower, upper)[axis]
+        peak = line[abs(_mode(functions, j, line)).argmax()]
+    return peak, x[(u * np.sign(_mode(functions, j, peak))).argmin()]
+
+
+def _lines_through(point: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """Points (d, steps, d) on the line along each axis."""
+    return np.where(np.eye(len(point), dtype=bool)[:, None], np.linspace(lower, upper, 61), point)
+
+
+def _mode(functions: Modes, j: int, x: np.ndarray) -> np.ndarray:
+    """Mode j at the points x (..., d)."""
+    return functions.evaluate(x.reshape(-1, x.shape[-1]), j + 1)[:, j].reshape(x.shape[:-1])

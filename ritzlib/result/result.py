@@ -229,7 +229,7 @@ class Result:
         axes : (int, int), default None
             The axes of a slice. None takes two that show the mode's nodes.
         through : array_like (d,), default None
-            A point on the slice. None takes the mode's peak.
+            A point on the slice. None takes the mode's peak, or a point nearer to a node if that shows both signs.
 
         Examples
         --------
