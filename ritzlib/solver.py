@@ -88,6 +88,8 @@ def solve(
     k, seed, device = checks.integer("k", k), checks.integer("seed", seed, 0, MAX_SEED), find_device(device)
     checks.choice("progress", progress, (None, True, False))
     control = Control(torch.Generator(device).manual_seed(seed), Progress(progress), checkpoint, callback, k)
+    # Once a block this large has been freed, glibc reuses memory for smaller tensors, which saves page faults.
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
     with torch.inference_mode(False), torch.enable_grad(), full_precision(device), control.progress.shown():
         control.progress.begin("checking the problem")

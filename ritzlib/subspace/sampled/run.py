@@ -86,8 +86,6 @@ class Run:
 
         `earlier` are the modes to start from, if any, and `same_problem` says whether they were trained on this one.
         """
-        # Once a block this large has been freed, glibc reuses memory for smaller tensors, which saves page faults.
-        torch.empty(31 * 2**20, dtype=torch.uint8)
         saved = self.control.restore(self.identity) if self.control.checkpoint else {}
         self.hints: list[list[float]] = saved.get("hints", [])  # points from which the next search for wells starts
         modes = self.k + start.LEAST_SPARES
