@@ -13,11 +13,14 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
+import loky
+
 from notebooks.tools.execution import ROOT, LocalKernel, execute, protect_edits, shared_kernel, sources
+from ritzlib.compendium.isolation import ONE_THREAD
 from ritzlib.compendium.study import PROFILES, STRICT
 from ritzlib.numerics.files import replacing
 from ritzlib.solver import find_device
@@ -27,7 +30,8 @@ COMMANDS = {
     "figures": "read the stored runs",
     "published": "retrain only notebook 3's runs of the published recipe and size",
 }
-BENCHMARKS, SQUARE = "11_benchmarks", "03_square"
+OVERVIEW, SQUARE, BENCHMARKS = "00_overview", "03_square", "11_benchmarks"
+PAPER_FIGURES = (SQUARE, "04_cube", "05_ball")
 PAPER_COST = """The paper profile trains at the published sizes: up to 200,000 steps on 750,000 points for each network.
 That takes days on a GPU and months on two cores. It saves checkpoints, and the same command resumes."""
 
@@ -46,6 +50,7 @@ class Build:
         self.resumes = self.command != "figures" and options.profile != "smoke"
         folder = f"{options.profile}-{options.seed}" if self.command == "reproduce" else self.command
         self.stage = ROOT / "build" / folder
+        self.cores = loky.cpu_count()
 
     def run(self) -> None:
         if self.publishes:
@@ -54,11 +59,8 @@ class Build:
         self._prepare_stage()
         os.chdir(ROOT / "notebooks")
         os.environ[STRICT] = "1"
-        if self.resumes:  # each notebook fills the cores with its own runs
-            for source in self.sources:
-                self._build(source)
-        else:
-            self._build_two_at_a_time()
+        self._build_side_by_side([source for source in self.sources if source.stem != OVERVIEW])
+        self._build_side_by_side([source for source in self.sources if source.stem == OVERVIEW])  # it needs the claims
         if self.publishes:
             self._clear_stage()
         else:
@@ -79,6 +81,9 @@ class Build:
     def _keeps_timings(self, source: Path) -> bool:
         return source.stem == BENCHMARKS and not self.named and self.options.profile != "smoke"
 
+    def _trains(self, source: Path) -> bool:
+        return self.command == "reproduce" and not self._keeps_timings(source)
+
     def _prepare_stage(self) -> None:
         if not self.resumes:
             shutil.rmtree(self.stage, ignore_errors=True)
@@ -86,14 +91,18 @@ class Build:
             print(f"Resuming from {self.stage.relative_to(ROOT)}; delete that folder to start afresh.", flush=True)
         (self.stage / "notebooks").mkdir(parents=True, exist_ok=True)
 
-    def _build_two_at_a_time(self) -> None:
-        """Each notebook on one core. The last may be the overview, which needs the others' claims, so it waits."""
-        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-        *others, last = self.sources
-        waiting = iter(others)
-        with ThreadPoolExecutor(2) as pool:
-            list(pool.map(self._build_in_turn, [waiting, waiting]))
-        self._build(last)
+    def _build_side_by_side(self, notebooks: list[Path]) -> None:
+        """Two at a time, each on half of the cores. One alone leaves cores idle while it draws, or waits for a run.
+
+        The paper's figures come first. The rest go backwards, so that short ones come last and both halves end together.
+        """
+        first = [source for source in notebooks if source.stem in PAPER_FIGURES]
+        waiting = iter(first + [source for source in reversed(notebooks) if source not in first])
+        is_timed = self.resumes and any(source.stem == BENCHMARKS and self._trains(source) for source in notebooks)
+        at_once = 2 if len(notebooks) > 1 and self.cores > 1 and not is_timed else 1
+        os.environ.update(ONE_THREAD, LOKY_MAX_CPU_COUNT=str(self.cores // at_once))
+        with ThreadPool(at_once) as pool:  # unlike an executor, it does not wait for its threads after Ctrl-C
+            list(pool.imap_unordered(self._build_in_turn, [waiting] * at_once))
 
     def _build_in_turn(self, waiting: Iterator[Path]) -> None:
         """Until none is `waiting`. At the smoke size, starting a kernel for each would take a quarter of the time."""
@@ -104,7 +113,7 @@ class Build:
     def _build(self, source: Path, kernel: LocalKernel | None = None) -> None:
         started = time.perf_counter()
         parameters = {name: getattr(self.options, name) for name in ("profile", "seed", "device", "scheduler")}
-        parameters["train"] = self.command == "reproduce" and not self._keeps_timings(source)
+        parameters["train"] = self._trains(source)
         parameters["output"] = str(self.stage)
         if self.command == "published" and source.stem == SQUARE:
             parameters["train_published"] = True

@@ -32,8 +32,9 @@ def running(
 ) -> Iterator[Iterator[tuple[Path, Future]]]:
     """Start the `calls`, each on one thread, and give each one's path and future as soon as it is done.
 
-    `workers` run at a time; None is one for each core. With a Dask `scheduler` its workers are used instead, and a
-    call runs again if its worker dies. `isolated` gives each call a new process, for at most `timeout` seconds.
+    `workers` run at a time; None is one for each core that this process may use, or ``LOKY_MAX_CPU_COUNT`` if that
+    environment variable is less. With a Dask `scheduler` its workers are used instead, and a call runs again if its
+    worker dies. `isolated` gives each call a new process, for at most `timeout` seconds.
 
     >>> with running({Path("a"): partial(abs, -2)}) as finished:
     ...     [(path.name, future.result()) for path, future in finished]
@@ -48,7 +49,7 @@ def running(
         search_path = [os.path.abspath(folder) for folder in sys.path]
         options = (search_path, timeout, None if scheduler else stop)  # an event cannot be sent to a cluster
         calls = {path: partial(isolation.call, isolation.pickled(call), *options) for path, call in calls.items()}
-    with _pool(workers or min(len(calls), _cores(), MOST_WORKERS), scheduler, isolated) as pool:
+    with _pool(workers or min(len(calls), loky.cpu_count(), MOST_WORKERS), scheduler, isolated) as pool:
         try:
             paths = {pool.submit(call): path for path, call in calls.items()}
             yield ((paths[future], future) for future in as_completed(paths))
@@ -82,11 +83,6 @@ def _pool(workers: int, scheduler: str, isolated: bool) -> Iterator[Executor]:
 def _on_one_thread(call: Callable[[], Any]) -> Any:
     with threads(1):
         return call()
-
-
-def _cores() -> int:
-    """Those that this process may use, which on a cluster are fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def compute(
