@@ -130,13 +130,8 @@ def helium(k: int = 9) -> Case:
     >>> helium(2).spectrum.round(4)
     array([-2.9037, -2.1752])
     """
-
-    def potential(x: Tensor) -> Tensor:
-        first, second = x[:, :3], x[:, 3:]
-        return 1 / _length(first - second) - 2 / _length(first) - 2 / _length(second)
-
     spectrum = _HELIUM[: checks.integer("k", k, most=len(_HELIUM))].copy()
-    return Case(Problem(Particles(2, centers=[(0, 0, 0)]), potential, diffusion=0.5), spectrum)
+    return Case(atom(2, Particles(2, centers=[(0, 0, 0)])), spectrum)
 
 
 def atom(charge: float, electrons: Particles) -> Problem:
