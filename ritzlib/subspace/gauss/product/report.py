@@ -74,7 +74,10 @@ def advice(part: str, discrete: DiscreteProblem, indicators: Indicators, k: int,
         on_a_line = obstacle or "smooth it, or change the variable so that it is milder"
         return rough_coefficient(discrete.problem, y, FINITE_ELEMENTS if discrete.dim > 1 else on_a_line)
     if not obstacle:
-        return "the modes are singular at a point, beyond what floats resolve; change the variable to make them milder"
+        return (
+            "refinement ended early. Unless you stopped it, the modes are singular at a point, beyond what floats "
+            "resolve; change the variable to make them milder"
+        )
     cause = f"the modes vary faster than {discrete.size} functions can follow, and {obstacle}"
     widths = np.concatenate([axis.widths / axis.length for axis in discrete.axes])
     if widths[indicators.approximation[:, :k].max(1).argmax()] < SMALL_CELL:
