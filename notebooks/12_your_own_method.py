@@ -351,21 +351,23 @@ Markdown(testbed.to_markdown(testbed.summary(mine)[columns]))
 # exactly. To see what that alone achieves, we give it *random features*: the functions $\tanh(b_j \cdot x + c_j)$, with
 # the random $b_j$ and $c_j$ of a new torch layer, never trained. They take the same factor as `Trace`'s network. On the
 # square that vanishes on the walls, and on all of space it is the Gaussian $e^{-\beta\|x\|^2}$ of least Rayleigh quotient.
+# Torch's weights are small, so that the features are nearly linear and much alike. We also try *steep* ones, with the
+# weights multiplied by four.
 
 
 # %%
 class Untrained(rl.Method):
-    def __init__(self, count: int | None = None) -> None:
-        self.count = count  # None is k
+    def __init__(self, count: int | None = None, gain: float = 1) -> None:
+        self.count, self.gain = count, gain  # a count of None is k
 
     def train(self, problem: rl.Problem, k: int, generator: torch.Generator) -> Callable:
         factor = Network(problem, width=8, outputs=1, points=Points(problem, generator)).factor
         layer = nn.Linear(problem.domain.dim, self.count or k, device=generator.device).double()
-        return lambda x: factor(x) * layer(x).tanh()
+        return lambda x: factor(x) * (self.gain * layer(x)).tanh()
 
 
 def baselines(seed: int, problems: list[str], count: int) -> dict[str, list]:
-    methods = {"k untrained": Untrained(), "100 untrained": Untrained(100)}
+    methods = {"k untrained": Untrained(), "100 untrained": Untrained(100), "100 untrained, steep": Untrained(100, 4)}
     with tempfile.TemporaryDirectory() as cache:
         return testbed.compare(methods, problems, seeds=range(seed, seed + count), cache=cache).to_dict("list")
 
@@ -375,9 +377,9 @@ untrained = pd.DataFrame(study.runs({"method_untrained": job})["method_untrained
 Markdown(testbed.to_markdown(testbed.summary(untrained)[columns]))
 
 # %% [markdown]
-# On the square, going from $k$ features to 100 lowers the error over a hundredfold, with no loss and no optimiser. And
-# this baseline is not tuned: we keep torch's small default weights, and other sizes may do better. So a small error need
-# not come from a good loss. **Compare losses at an equal number of trial functions, with Rayleigh–Ritz timed, and on a
+# On the square, going from $k$ features to 100 lowers the error over a hundredfold, with no loss and no optimiser, and
+# steep features gain over tenfold again. So a small error need not come from a good loss.
+# **Compare losses at an equal number of trial functions, with Rayleigh–Ritz timed, and on a
 # problem where untrained features fail.** The correlated problem is one: 100 features stay over 1% off.
 #
 # ## Four rivals
@@ -416,15 +418,8 @@ everything = pd.concat([untrained, mine, final], ignore_index=True)[untrained.co
 table = testbed.summary(everything.sort_values("problem", ascending=False, kind="stable"))
 Markdown(testbed.to_markdown(table[columns]))
 
-# %% tags=["setup"]
-note = "The baselines, `Trace` and the rest were timed apart, so their seconds also differ by the machine and its load."
-if older := ", ".join(everything.method[everything.functions.isna() & (everything.status == "ok")].unique()):
-    note += (
-        f" The stored runs of {older} do not give their number of functions, and **their seconds follow another rule**:"
-        " training alone, without Rayleigh–Ritz, for a `Method`, and the whole solve, with its error bars, for"
-        " `Penalized` and `Subspace`."
-    )
-Markdown(note)
+# %% [markdown]
+# The baselines, `Trace` and the rest were timed apart, so their seconds also differ by the machine and its load.
 
 # %% tags=["setup"]
 medians = everything.pivot_table("error", "method", "problem", aggfunc="median")
@@ -436,12 +431,12 @@ for ax, (problem, title) in zip(axes, titles.items()):
         color = plots.COLORS[method in untrained.method.values]
         faces = [color if converged else "white" for converged in runs.converged]
         ax.scatter(runs.error, [order.index(method)] * len(runs), 45, faces, edgecolors=color, zorder=3)
-    ax.axvline(medians.loc["100 untrained", problem], color=plots.COLORS[1], ls="--")
+    ax.axvline(medians.loc[untrained.method, problem].min(), color=plots.COLORS[1], ls="--")
     ax.set(title=title, xscale="log", xlabel="relative error", yticks=range(len(order)), yticklabels=order)
     ax.grid(axis="y", color="0.9")
-fig.suptitle("100 untrained features keep up with trained networks on the square, but not in ten dimensions")
+fig.suptitle("100 untrained features beat the rivals on the square, but not in ten dimensions")
 caption = (
-    "Each method's error with three seeds; left is better. The dashed line is the median of 100 untrained features, "
+    "Each method's error with three seeds; left is better. The dashed line is the best median without training, "
     "and a hollow marker is a flagged run."
 )
 study.figure(fig, "testbed", caption)
@@ -466,7 +461,7 @@ study.figure(fig, "testbed", caption)
 # Of the four rivals, inverse power is the closest on both problems. `Subspace` is over ten times closer than each, in
 # about the same time or less; on the square that is the work of a classical basis.
 #
-# On the square, 100 untrained features are closer than at least two of the four rivals. The number of functions matters
+# On the square, 100 steep untrained features are closer than all four rivals. The number of functions matters
 # more there than the choice among the four losses. On the correlated problem every trained method beats the untrained
 # features, so that is the better test of a loss.
 
@@ -484,15 +479,16 @@ rivals = medians.loc[examples.method.unique()]
 study.check("inverse power is the closest rival", (rivals.idxmin() == "inverse power").all())
 study.check("every rival solves its example to 1%", examples.converged.all() and examples.error.max() < 0.01)
 study.check("Subspace is over ten times closer than each rival", (medians.loc["Subspace"] < rivals.min() / 10).all())
-few, many = medians.loc["k untrained"], medians.loc["100 untrained"]
-study.check("on the square, 100 untrained features beat two rivals", (many.square < rivals.square).sum() >= 2)
+few, many, steep = (medians.loc[name] for name in untrained.method.unique())
+study.check("on the square, 100 steep untrained features beat every rival", steep.square < rivals.square.min())
+study.check("steepness gains over tenfold there", steep.square < many.square / 10)
 study.check(
-    "there they gain over a hundredfold on k features, and more than the best rival on the worst",
+    "there 100 features gain over a hundredfold on k, and more than the best rival on the worst",
     few.square / many.square > max(100, rivals.square.max() / rivals.square.min()),
 )
 study.check(
     "on the correlated problem they are over 1% off, and behind every trained method",
-    many.correlated > max(0.01, medians.correlated.drop(untrained.method).max()),
+    min(many.correlated, steep.correlated) > max(0.01, medians.correlated.drop(untrained.method).max()),
 )
 study.check("every run's bars cover its errors", (everything.coverage == 1).all())
 study.finish()
