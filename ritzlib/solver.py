@@ -26,7 +26,7 @@ from ritzlib.result.result import MAX_SEED
 from ritzlib.result.rounding import allow_for_rounding
 from ritzlib.subspace import Subspace
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def solve(
