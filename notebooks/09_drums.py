@@ -248,9 +248,8 @@ plots.Table(
 # if it says that it has converged, yet some bar does not cover its error, with the same allowance for the reference.
 # Two solves run at a time, on one core each.
 #
-# **These counts are for problems on which the solver was mended.** Where one showed a fault, we changed the solver and
-# ran it again. New problems may therefore fare worse. To draw some, run
-# `python -m tests.sweep --first 1000 --output build/others.json`.
+# We mended the solver on other problems of the same families, and on none of these. Problems of another kind may fare
+# worse. To draw more, run `python -m tests.sweep --first 400000 --output build/others.json`.
 
 # %%
 swept = study.read("sweep.json")
@@ -286,7 +285,7 @@ study.figure(fig, "sweep", caption)
 # %% [markdown]
 # ## Conclusion
 #
-# In low dimension a classical basis does the work. On the sweep's problems, on which the solver was mended, no run is
+# In low dimension a classical basis does the work. Of the thousand random problems, no run is
 # silently wrong, once we allow for the references' uncertainty. Nearly every problem on a line reaches eight digits,
 # whatever its coefficients. On drums, eight digits come from the corner terms and the direct solve. Training improves a
 # layer that may not grow, but growing is far cheaper.

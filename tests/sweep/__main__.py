@@ -1,4 +1,4 @@
-"""Run a sweep: ``python -m tests.sweep [--high | --named] [--count N] [--first 0] [--family NAME] [--output FILE]``."""
+"""Run a sweep: ``python -m tests.sweep [--high | --named] [--count N] [--first N] [--family NAME] [--output FILE]``."""
 
 import argparse
 import sys
@@ -13,6 +13,7 @@ from tests.sweep.named import NAMED
 from tests.sweep.scoring import Row
 
 COUNT, HIGH_COUNT = 1000, 100
+FIRST = 300_000  # the solver was mended on lower indices; after mending it on one of these, move on to new ones
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -61,7 +62,7 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     kind.add_argument("--high", action="store_true", help="the problems above 3-D, which have their own indices")
     kind.add_argument("--named", action="store_true", help="all the named problems, in place of random ones")
     parser.add_argument("--count", type=int, help=f"how many indices; {COUNT}, or {HIGH_COUNT} with --high")
-    parser.add_argument("--first", type=int, default=0, help="the first index")
+    parser.add_argument("--first", type=int, default=FIRST, help="the first index")
     parser.add_argument("--family", choices=[*FAMILIES, *high.FAMILIES], help="of those indices, only this family's")
     parser.add_argument("--steps", type=int, help="with --high, the training steps of every family but 'many modes'")
     parser.add_argument("--output", type=Path, help="the file to write; by default, the sweep's own in data/")
