@@ -94,7 +94,7 @@ class Build:
     def _build_side_by_side(self, notebooks: list[Path]) -> None:
         """Two at a time, each on half of the cores. One alone leaves cores idle while it draws, or waits for a run.
 
-        The paper's figures come first. The rest go backwards, so that short ones come last and both halves end together.
+        The paper's figures come first. The rest go backwards, so that the short ones fill the gaps at the end.
         """
         first = [source for source in notebooks if source.stem in PAPER_FIGURES]
         waiting = iter(first + [source for source in reversed(notebooks) if source not in first])
