@@ -346,7 +346,7 @@ study.check("the slope is steeper than the bound's −1/4", rate.slope + rate.ma
 #
 # On a box with more than 20 Dirichlet walls, `Penalized()` takes the factor by itself, and says so in a note. Here is the
 # cube with the default sizes. These errors are the reported eigenvalue's, from the Dirichlet value. Each time is for one
-# core of an idle machine, and includes the error bars.
+# core, and includes the error bars.
 
 # %%
 methods = {40: rl.Penalized(**tiny), 20: rl.Penalized(**tiny), 10: rl.Penalized(math.inf, **tiny)}
