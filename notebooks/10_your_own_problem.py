@@ -251,10 +251,12 @@ study.check("the loaded result has the same eigenfunctions", same, at_any_size=T
 # - **How finely.** It calls the coefficients at $2^{15+d}$ points, and at $2^{19}$ above four dimensions, shared among the
 #   wells that a round has found. Their spacing is about 0.03% of the distance in one dimension, 2% in two, 8% in three and
 #   14% in four. Where A or ρ varies on an unbounded domain or on sampled points, d + 1 calls go to each point.
+# - **A closer look.** Above three dimensions, about $17/d$ million more calls cover the distances from 4 to 64 widths.
+#   There it is enough that a well bends the potential's slope.
 # - **What it finds.** One point at which the potential is lower than nearer in is enough, even in a faint tail. It follows
 #   the 32 lowest such basins in a round, for up to eight rounds. It also starts in each piece of a `Region` that 256 ascents
 #   reach, and from the lowest point that training meets. A `Langevin` well counts however high it lies.
-# - **What it misses.** A narrow well without tails, above four or five dimensions; and on `Space`, a first well that is
+# - **What it misses.** A small, distant well without tails, from about six dimensions on; and on `Space`, a first well that is
 #   narrow beside its distance from the origin, which is then reported as binding nothing.
 #
 # On sampled points, up to 24 wells get a network each, and more share one. If a low well ends up without a mode, the

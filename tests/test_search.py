@@ -14,6 +14,7 @@ from ritzlib.subspace.locate import wells as search
 from ritzlib.subspace.locate.descent import _gradient
 from ritzlib.subspace.locate.landscape import Gaussians, Landscape
 from ritzlib.subspace.locate.wells import find_wells
+from tests.sweep import high
 from tests.sweep.galerkin import Line
 from tests.sweep.langevin import uneven_landscape
 from tests.sweep.rates import rates
@@ -101,8 +102,24 @@ def test_a_narrow_well_up_the_side_of_another_is_found(center):
     assert result.converged and result.eigenvalues[0] == pytest.approx(narrow_wells_level(4), abs=0.1)
 
 
+def test_a_small_well_fifteen_widths_up_a_trap_is_found_in_five_dimensions():
+    case = high.draw(300_004)
+    result = rl.solve(case.problem, case.k, short(100))
+    score = case.score(result.eigenvalues, result.errors)
+    assert score.covered.all() and score.errors.max() < 0.05  # without that well, 0.29
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_well_in_any_direction_is_found_in_six_dimensions(seed):
+    direction = np.random.default_rng(seed).normal(size=6)
+    center = 9 * direction / np.linalg.norm(direction)
+    problem = rl.Problem(rl.Space(6), lambda x: squares(x) - 200 * (-around(x, *center) / 0.5).exp())
+    assert find_wells(problem, 3, rotate=True).minima.centers[0] == pytest.approx(center, abs=0.1)
+
+
 def test_a_well_that_only_the_walkers_meet_is_taken_in(monkeypatch):
     monkeypatch.setattr(search, "dips_around", lambda *_: np.zeros((0, 4)))
+    monkeypatch.setattr(search, "closer_look", lambda *_: np.zeros((0, 4)))
     monkeypatch.setattr(search, "RANDOM_STARTS", 0)
     problem = narrow_well(1.5, 1.5, -1.5, 1.5)
     assert find_wells(problem, 3, rotate=True).levels == pytest.approx([4], abs=0.1)

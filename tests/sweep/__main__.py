@@ -13,7 +13,7 @@ from tests.sweep.named import NAMED
 from tests.sweep.scoring import Row
 
 COUNT, HIGH_COUNT = 1000, 100
-FIRST = 300_000  # the solver was mended on lower indices; after mending it on one of these, move on to new ones
+FIRST, HIGH_FIRST = 300_000, 301_000  # the solver was mended on lower indices; after mending it on these, move on
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -62,7 +62,7 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     kind.add_argument("--high", action="store_true", help="the problems above 3-D, which have their own indices")
     kind.add_argument("--named", action="store_true", help="all the named problems, in place of random ones")
     parser.add_argument("--count", type=int, help=f"how many indices; {COUNT}, or {HIGH_COUNT} with --high")
-    parser.add_argument("--first", type=int, default=FIRST, help="the first index")
+    parser.add_argument("--first", type=int, help=f"the first index; {FIRST}, or {HIGH_FIRST} with --high")
     parser.add_argument("--family", choices=[*FAMILIES, *high.FAMILIES], help="of those indices, only this family's")
     parser.add_argument("--steps", type=int, help="with --high, the training steps of every family but 'many modes'")
     parser.add_argument("--output", type=Path, help="the file to write; by default, the sweep's own in data/")
@@ -70,6 +70,8 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     options = parser.parse_args(arguments)
     if options.count is None:
         options.count = HIGH_COUNT if options.high else COUNT
+    if options.first is None:
+        options.first = HIGH_FIRST if options.high else FIRST
     if options.count < 1 or options.first < 0:
         parser.error("--count must be at least 1, and --first at least 0")
     if options.steps is not None and (options.steps < 0 or not options.high):

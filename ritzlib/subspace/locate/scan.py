@@ -2,10 +2,13 @@
 
 import numpy as np
 
-from ritzlib.subspace.locate.landscape import Gaussians, Landscape
+from ritzlib.subspace.locate.landscape import HUGE, Gaussians, Landscape
 
 RADII = 32  # points on a ray: about eight for each factor of ten in the distance
 NEAREST, FARTHEST = 1.0, 1e4  # in widths of the well; a bounded domain is scanned to its far end
+CLOSE_RADII = np.geomspace(4, 64, 16)  # in widths; training meets what is nearer, and no scan a small well farther out
+CLOSE_NUMBERS = 2**20  # the coordinates of all the points at one of these radii
+SPREAD = 0.1  # of the random points around a sag, relative to its distance
 WAYPOINTS = np.array([0.11, 0.23, 0.5, 0.71, 0.87])  # of a segment; uneven, so that not all meet a lattice's wells
 MOST_BASINS = 32  # each costs a descent
 ROUNDING = 1e-12  # relative, of a height
@@ -34,6 +37,40 @@ def dips_around(
     inner = heights[..., 1:-1]
     is_dip = (inner < heights[..., :-2] - ROUNDING * abs(inner)) & (inner <= heights[..., 2:])
     return x[:, :, 1:-1][is_dip][inner[is_dip].argsort()]
+
+
+def closer_look(landscape: Landscape, wells: Gaussians) -> np.ndarray:
+    """Starting points (n, d) for the small wells that most rays of `dips_around` pass by, above three dimensions.
+
+    Far more rays cover only the `CLOSE_RADII`, and to touch a well's fringe is enough. Each start is the lowest of many
+    random points around a place where the potential sags.
+    """
+    dim = landscape.domain.dim
+    rays = CLOSE_NUMBERS // (dim * len(wells) * (1 + dim * landscape.weighted))
+    found = []
+    for around in _largest_sags(landscape, wells, rays):
+        x = around.points(landscape.rng.normal(size=(1 + rays // len(CLOSE_RADII), dim)))[0]
+        found.append(x[landscape.heights(x, wells.centers[0]).argmin()])
+    return np.reshape(found, (-1, dim))
+
+
+def _largest_sags(landscape: Landscape, wells: Gaussians, rays: int) -> list[Gaussians]:
+    """For each of the `CLOSE_RADII`, a Gaussian around the point of the largest sag on so many `rays` from each well.
+
+    With the heights a, b, c in turn along a ray, the *sag* at b is ((a + c)/2 − b)/|c − a|. On a steep slope a well
+    makes it large well before it makes a dip.
+    """
+    steps = (_directions(landscape.rng, rays, landscape.domain.dim) @ wells.axes).reshape(len(wells) * rays, -1)
+    steps *= (CLOSE_RADII[1] / CLOSE_RADII[0]) ** landscape.rng.random((len(steps), 1))  # fills the gaps between radii
+    origins = wells.centers.repeat(rays, 0)
+    heights = np.array([landscape.heights(origins + radius * steps, origins) for radius in CLOSE_RADII])
+
+    a, b, c = heights[:-2], heights[1:-1], heights[2:]
+    sags = ((a + c) / 2 - b) / (abs(c - a) + ROUNDING * abs(b))
+    sags = np.where((np.maximum(a, c) < HUGE) & (sags > 0), sags, 0)
+    best, radii = sags.argmax(1), CLOSE_RADII[1:-1, None]
+    around = Gaussians(origins[best] + radii * steps[best], SPREAD * radii * wells.widths[best // rays], wells.frame)
+    return [around[[i]] for i in np.flatnonzero(sags.any(1))]
 
 
 def _directions(rng: np.random.Generator, count: int, dim: int) -> np.ndarray:

@@ -18,7 +18,7 @@ from ritzlib.problem import Domain, Problem
 from ritzlib.subspace.locate.descent import ROUNDING, descend, energies_with_walls
 from ritzlib.subspace.locate.far_field import far_field
 from ritzlib.subspace.locate.landscape import HUGE, Gaussians, Landscape
-from ritzlib.subspace.locate.scan import WAYPOINTS, dips_around, first_in_each_basin
+from ritzlib.subspace.locate.scan import WAYPOINTS, closer_look, dips_around, first_in_each_basin
 
 MOST_WELLS = 24  # each gets a network of its own, so the search gives up beyond these
 MOST_ROUNDS = 8  # ends the search on an endless lattice of wells
@@ -106,6 +106,8 @@ def find_wells(
             new = new.in_frame(low.frame)
             new_dips = dips_around(landscape, new)
             starts += _starts_in_other_basins(landscape, low.images(domain.symmetry), new_dips)
+            if domain.dim > 3:
+                starts += _narrow_at(closer_look(landscape, new), low[:1])
             dips = np.vstack([dips, new_dips])
             scanned = scanned.in_frame(low.frame) + new
 
