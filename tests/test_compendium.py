@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import os
 import re
 import runpy
 import subprocess
@@ -126,7 +127,7 @@ def test_finished_runs_are_kept_when_a_build_resumes(tmp_path, capsys):
 def test_the_advice_loses_no_edit_if_both_files_of_a_notebook_were_edited(tiny):
     write(tiny, "Notes in .py")
     write(tiny.with_suffix(".ipynb"), "Notes in .ipynb")
-    with pytest.raises(SystemExit, match="has changed too") as advice:
+    with pytest.raises(FileExistsError, match="has changed too") as advice:
         execution.protect_edits(tiny)
     arguments = str(advice.value).partition(".venv/bin/jupytext")[2].splitlines()[0].split()
     subprocess.run([sys.executable, "-m", "jupytext", *arguments], check=True)
@@ -143,6 +144,17 @@ def test_a_build_does_not_overwrite_a_readers_edit(tiny, monkeypatch):
     with pytest.raises(SystemExit, match="00_overview.ipynb has edits"):
         build.main()
     assert notebook.read_text() == edited
+
+
+def test_an_edit_that_is_saved_during_a_build_stops_it(tiny, monkeypatch):
+    notebook = tiny.with_suffix(".ipynb")
+    monkeypatch.setattr(build, "execute", lambda *_: write(notebook, "My notes"))
+    monkeypatch.setattr(build, "ROOT", tiny.parents[1])
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    monkeypatch.setattr(sys, "argv", ["build", "figures", "--notebook", "00"])
+    with pytest.raises(SystemExit, match="00_overview.ipynb has edits"):
+        build.main()
+    assert "My notes" in notebook.read_text()
 
 
 @pytest.mark.parametrize(

@@ -94,15 +94,15 @@ class Build:
     def _build_side_by_side(self, notebooks: list[Path]) -> None:
         """Two at a time, each on half of the cores. One alone leaves cores idle while it draws, or waits for a run.
 
-        The paper's figures come first. The rest go backwards, so that the short ones fill the gaps at the end.
+        The paper's figures come first. The rest go backwards, since the first notebooks are the shortest.
         """
         first = [source for source in notebooks if source.stem in PAPER_FIGURES]
         waiting = iter(first + [source for source in reversed(notebooks) if source not in first])
-        is_timed = self.resumes and any(source.stem == BENCHMARKS and self._trains(source) for source in notebooks)
+        is_timed = self.options.profile != "smoke" and any(self._trains(s) for s in notebooks if s.stem == BENCHMARKS)
         at_once = 2 if len(notebooks) > 1 and self.cores > 1 and not is_timed else 1
         os.environ.update(ONE_THREAD, LOKY_MAX_CPU_COUNT=str(self.cores // at_once))
         with ThreadPool(at_once) as pool:  # unlike an executor, it does not wait for its threads after Ctrl-C
-            list(pool.imap_unordered(self._build_in_turn, [waiting] * at_once))
+            list(pool.imap_unordered(self._build_in_turn, [waiting] * at_once))  # one queue, shared
 
     def _build_in_turn(self, waiting: Iterator[Path]) -> None:
         """Until none is `waiting`. At the smoke size, starting a kernel for each would take a quarter of the time."""
@@ -174,7 +174,10 @@ def main() -> None:
         parser.error(str(error))
     if options.profile == "paper":
         print(PAPER_COST, file=sys.stderr)
-    build.run()
+    try:
+        build.run()
+    except FileExistsError as error:  # a reader's edits
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":

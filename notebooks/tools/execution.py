@@ -69,7 +69,7 @@ def faults(source: Path) -> list[str]:
 
 
 def protect_edits(source: Path) -> None:
-    """Exit if the .ipynb beside a source holds a reader's edits."""
+    """Raise `FileExistsError` if the .ipynb beside a source holds a reader's edits."""
     target = source.with_suffix(".ipynb")
     if not target.exists():
         return
@@ -86,7 +86,9 @@ def protect_edits(source: Path) -> None:
             f"{source.name} has changed too. Keep both with:  {convert} --output {copy}\n"
             f"Then merge {copy} into {source.name}, and delete that copy and the .ipynb."
         )
-    sys.exit(f"notebooks/{target.name} has edits that {source.name} lacks, and a build would overwrite them.\n{advice}")
+    raise FileExistsError(
+        f"notebooks/{target.name} has edits that {source.name} lacks, and a build would overwrite them.\n{advice}"
+    )
 
 
 def execute(source: Path, target: Path, parameters: dict[str, Any], tidy: bool, kernel: LocalKernel | None) -> None:
