@@ -195,7 +195,7 @@ def _on_slice(functions: Modes, k: int, grid: np.ndarray, point: np.ndarray, a: 
 
 
 def _best_slice(functions: Modes, j: int, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
-    """A point, and the two axes along which the mode dips lowest from there. A central slice is often a node.
+    """A point, and the two axes through it that best show the mode's two signs. A central slice is often a node.
 
     The point is the mode's peak, or lies on the way to its trough if a line through there shows more of both signs.
     """
@@ -203,14 +203,14 @@ def _best_slice(functions: Modes, j: int, lower: np.ndarray, upper: np.ndarray) 
     points = np.linspace(peak, trough, 9)
     lines = np.array([_lines_through(point, lower, upper) for point in points])
     u = _mode(functions, j, lines) / (_mode(functions, j, peak) or 1)  # (points, d, steps)
-    both_signs = np.minimum(u.max(2), -u.min(2)).clip(min=0).round(1)
+    both_signs = np.minimum(u.max(2), -u.min(2)).clip(min=0).round(1)  # rounded, so that the peak wins a near tie
     best = both_signs.max(1).argmax()
-    a, b = sorted(u[best].min(1).round(2).argsort(kind="stable")[:2].tolist())
+    a, b = sorted(np.lexsort([u[best].min(1).round(2), -both_signs[best]])[:2].tolist())
     return points[best], (a, b)
 
 
 def _peak_and_trough(functions: Modes, j: int, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where the mode is largest in size, and the walker at which it is farthest toward the other sign."""
+    """Where the mode is largest in size, and the sampled point at which it is farthest toward the other sign."""
     walkers = functions.walkers(torch.Generator().manual_seed(0))
     x = walkers.mixture.in_first_period(walkers.x, functions.domain.center).numpy()
     u = _mode(functions, j, x)

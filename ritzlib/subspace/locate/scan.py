@@ -6,8 +6,8 @@ from ritzlib.subspace.locate.landscape import HUGE, Gaussians, Landscape
 
 RADII = 32  # points on a ray: about eight for each factor of ten in the distance
 NEAREST, FARTHEST = 1.0, 1e4  # in widths of the well; a bounded domain is scanned to its far end
-CLOSE_RADII = np.geomspace(4, 64, 16)  # in widths; training meets what is nearer, and no scan a small well farther out
-CLOSE_NUMBERS = 2**20  # the coordinates of all the points at one of these radii
+CLOSE_RADII = np.geomspace(4, 64, 16)  # in widths. Training meets a nearer well; rays would miss a small farther one
+CLOSE_WORK = 2**20  # points times dimensions, at each of these radii
 SPREAD = 0.1  # of the random points around a sag, relative to its distance
 WAYPOINTS = np.array([0.11, 0.23, 0.5, 0.71, 0.87])  # of a segment; uneven, so that not all meet a lattice's wells
 MOST_BASINS = 32  # each costs a descent
@@ -46,19 +46,20 @@ def closer_look(landscape: Landscape, wells: Gaussians) -> np.ndarray:
     random points around a place where the potential sags.
     """
     dim = landscape.domain.dim
-    rays = CLOSE_NUMBERS // (dim * len(wells) * (1 + dim * landscape.weighted))
+    rays = max(1, CLOSE_WORK // (dim * len(wells) * (1 + dim * landscape.weighted)))
+    samples = 1 + rays // len(CLOSE_RADII)  # around one sag; all together then cost as much as one radius
     found = []
     for around in _largest_sags(landscape, wells, rays):
-        x = around.points(landscape.rng.normal(size=(1 + rays // len(CLOSE_RADII), dim)))[0]
+        x = around.points(landscape.rng.normal(size=(samples, dim)))[0]
         found.append(x[landscape.heights(x, wells.centers[0]).argmin()])
     return np.reshape(found, (-1, dim))
 
 
 def _largest_sags(landscape: Landscape, wells: Gaussians, rays: int) -> list[Gaussians]:
-    """For each of the `CLOSE_RADII`, a Gaussian around the point of the largest sag on so many `rays` from each well.
+    """At each inner one of the `CLOSE_RADII`, a Gaussian around the largest sag on so many `rays` from each well.
 
-    With the heights a, b, c in turn along a ray, the *sag* at b is ((a + c)/2 − b)/|c − a|. On a steep slope a well
-    makes it large well before it makes a dip.
+    With the heights a, b, c in turn along a ray, the *sag* at b is ((a + c)/2 − b)/|c − a|. It is about 0.1 on a
+    parabola and over ½ at a dip, so a well on a steep slope stands out before it makes a dip.
     """
     steps = (_directions(landscape.rng, rays, landscape.domain.dim) @ wells.axes).reshape(len(wells) * rays, -1)
     steps *= (CLOSE_RADII[1] / CLOSE_RADII[0]) ** landscape.rng.random((len(steps), 1))  # fills the gaps between radii
