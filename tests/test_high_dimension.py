@@ -16,6 +16,7 @@ from ritzlib.subspace.sampled.confirm import quotients
 from ritzlib.subspace.sampled.operator import Applied, Operator
 from ritzlib.subspace.sampled.ritz import schur_pairs
 from ritzlib.subspace.sampled.training import ritz_residuals
+from tests.sweep import high
 
 pytestmark = pytest.mark.filterwarnings("ignore::ritzlib.ConvergenceWarning")
 CUBE, COUPLED = rl.Box([0] * 4, [1] * 4), np.eye(4) + 0.3
@@ -235,6 +236,13 @@ def test_a_run_that_resumes_from_its_checkpoint_ends_as_an_unbroken_one(tmp_path
     assert len(steps) == 13 and (resumed.eigenvalues == rl.solve(problem, 2, BRIEF).eigenvalues).all()
     with pytest.raises(ValueError, match="another problem"):
         rl.solve(problem, 1, BRIEF, checkpoint=path)
+
+
+def test_a_mode_that_is_excited_along_two_axes_between_neumann_walls_is_not_skipped():
+    case = high.draw(301_030)  # λ₈ is such a mode, and λ₉ is only 0.1% above it
+    result = rl.solve(case.problem, 8, short(300))
+    tenth = result.details["spare_eigenvalues"][1]
+    assert tenth / case.spectrum[7] == pytest.approx(1.021, abs=0.02)  # if λ₈ is skipped, this is λ₁₁, at 1.101
 
 
 def test_helium_on_plain_space_is_pointed_to_particles():

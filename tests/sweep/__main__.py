@@ -13,7 +13,7 @@ from tests.sweep.named import NAMED
 from tests.sweep.scoring import Row
 
 COUNT, HIGH_COUNT = 1000, 100
-FIRST, HIGH_FIRST = 300_000, 301_000  # the solver was mended on lower indices; after mending it on these, move on
+FIRST, HIGH_FIRST = 300_000, 302_000  # the solver was mended on lower indices; after mending it on these, move on
 
 
 def main(arguments: list[str] | None = None) -> int:

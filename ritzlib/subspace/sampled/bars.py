@@ -187,7 +187,7 @@ def _sampling_error(groups: GroupMatrices, values: Tensor, C: Tensor) -> np.ndar
 def _enriched_solve(cloud: Cloud, batches: Iterator[Batch], k: int, rounds: int) -> EnrichedSolve:
     """Solve on half of the `rounds`, and check the added functions' energies on the other half."""
     operator, net, count = cloud.operator, cloud.net, len(cloud.net.mixing)
-    products = candidate_products(operator, net, k)
+    products = candidate_products(cloud, k)
     survives = survivors(cloud, products, complete=False)
 
     def enriched_basis(batch: Batch) -> Applied:

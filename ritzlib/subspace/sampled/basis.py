@@ -3,7 +3,7 @@
 It has no hidden units, so one linear solve finds its best functions. They start training, and show a skipped mode.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch import Tensor
 from ritzlib.subspace.sampled.cloud import BATCHES, Cloud, log_weights_of
 from ritzlib.subspace.sampled.features import Products, lowest_degrees
 from ritzlib.subspace.sampled.jets import Jet
-from ritzlib.subspace.sampled.network import MixtureModes, WellNetwork
+from ritzlib.subspace.sampled.network import FAR, MixtureModes, WellNetwork
 from ritzlib.subspace.sampled.operator import Applied, Batch, Operator
 from ritzlib.subspace.sampled.ritz import schur_pairs
 
@@ -23,15 +23,30 @@ FAR_APART = 6  # widths; two Gaussian orbitals at this distance overlap by 0.01
 SURVIVING = 1e-2  # ‖Pf‖² over the sum of its terms' squared norms; with less, large weights would have to cancel
 
 
-def candidate_products(operator: Operator, net: MixtureModes, k: int) -> list[Products]:
+def candidate_products(cloud: Cloud, k: int) -> list[Products]:
     """For each well, the products that should turn its ground state into the lowest k modes and the next ones."""
-    dim = operator.domain.dim
+    operator, wells, dim = cloud.operator, cloud.net.wells, cloud.operator.domain.dim
     wanted = max(3 * k, 2 * dim) + 20  # ample, since `lowest_degrees` only guesses their order
-    count = min(wanted, max(MOST_CANDIDATES // len(net.wells), dim + 1))  # the budget leaves one for each axis
-    return [well.products_for(_candidate_degrees(operator, well, count)) for well in net.wells]
+    most = max(MOST_CANDIDATES // len(wells), dim + 1)  # the budget leaves one for each axis
+    degrees = [_candidate_degrees(operator, *pair, min(wanted, most)) for pair in zip(wells, _quanta(cloud))]
+    if not (operator.problem.dirichlet | operator.problem.periodic).all():
+        degrees = [_with_higher_degrees(some)[:most] for some in degrees]
+    return [well.products_for(some) for well, some in zip(wells, degrees)]
 
 
-def _candidate_degrees(operator: Operator, well: WellNetwork, count: int) -> np.ndarray:
+def _quanta(cloud: Cloud) -> Iterator[np.ndarray]:
+    """For each well, the energy (d,) of the first excitation along each axis, which is about A over the variance.
+
+    Between two walls the ground state may be far wider than the well's Gaussian, so the walkers give its variance.
+    """
+    components, x = cloud.walkers.mixture.assign(cloud.walkers.x)
+    for i, well in enumerate(cloud.net.wells):
+        s = well.coordinates(x[components // cloud.net.config["envelopes"] == i])
+        variances = np.fmax(s.square().mean(1).cpu().numpy(), 1)  # the Gaussian's is one
+        yield cloud.operator.metric(well).matrix.diagonal() / np.where(well.relative_variance > FAR**-2, variances, 1)
+
+
+def _candidate_degrees(operator: Operator, well: WellNetwork, quanta: np.ndarray, count: int) -> np.ndarray:
     """The `count` lowest degrees of each of three kinds, which are the same unless there are identical particles.
 
     The first kind is for bosons, and begins with the constant. Fermions need it too: two may have the same polynomial
@@ -40,9 +55,24 @@ def _candidate_degrees(operator: Operator, well: WellNetwork, count: int) -> np.
     """
     sharing = operator.domain.symmetry.within_well(well.center, well.axes)
     kinds = sharing.without_signs(), sharing, operator.domain.symmetry.within_well(well.center, well.axes, FAR_APART)
-    on_axes = well.curvature, well.relative_variance, operator.metric(well)
-    degrees = np.vstack([lowest_degrees(count, *on_axes, kind) for kind in kinds])
-    return degrees[np.sort(np.unique(degrees, axis=0, return_index=True)[1])]
+    on_axes = well.curvature, well.relative_variance, quanta
+    return unique_rows(np.vstack([lowest_degrees(count, *on_axes, kind) for kind in kinds]))
+
+
+def _with_higher_degrees(degrees: np.ndarray) -> np.ndarray:
+    """These degrees (n, d), and the lower half of them again with one nonzero degree raised by one or by two.
+
+    No cutoff makes a product meet a Neumann or Robin wall's condition. Between two such walls, x has a fifth more
+    energy than the cosine that it stands for, and that mode could be skipped. With x³ it is right to a thousandth.
+    """
+    units = np.eye(degrees.shape[1], dtype=int)
+    raised = [row + by * unit for row in degrees[: len(degrees) // 2] for unit in units[row > 0] for by in (1, 2)]
+    return unique_rows(np.vstack([degrees, *raised]))
+
+
+def unique_rows(array: np.ndarray) -> np.ndarray:
+    """Each row once, in the order of their first appearance."""
+    return array[np.sort(np.unique(array, axis=0, return_index=True)[1])]
 
 
 @torch.no_grad()

@@ -139,7 +139,7 @@ class Products:
 
 
 def lowest_degrees(
-    count: int, curvature: np.ndarray, relative_variance: np.ndarray, metric: Metric, symmetry: Symmetry
+    count: int, curvature: np.ndarray, relative_variance: np.ndarray, quanta: np.ndarray, symmetry: Symmetry
 ) -> np.ndarray:
     """The degrees (count, d) of the products that should cost the least energy, among those of a `symmetry`.
 
@@ -148,7 +148,7 @@ def lowest_degrees(
     """
     n = np.arange(DEGREES)
     levels = []
-    for r, kappa, quantum in zip(curvature, relative_variance, metric.matrix.diagonal()):
+    for r, kappa, quantum in zip(curvature, relative_variance, quanta):
         in_a_well = n * (1 + (n - 1) * kappa) * max(0, 1 - r**2)
         on_a_circle = (r * ((n + 1) // 2)) ** 2
         levels.append(quantum * np.maximum(in_a_well, on_a_circle))

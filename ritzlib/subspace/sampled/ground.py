@@ -19,7 +19,7 @@ from ritzlib.numerics.tensors import like
 from ritzlib.numerics.walkers import Mixture, Walkers
 from ritzlib.subspace.locate.landscape import HUGE, Gaussians
 from ritzlib.subspace.locate.particle_axes import with_particle_axes
-from ritzlib.subspace.sampled.basis import wide_basis
+from ritzlib.subspace.sampled.basis import unique_rows, wide_basis
 from ritzlib.subspace.sampled.cloud import Cloud, log_weights_of
 from ritzlib.subspace.sampled.features import FEATURES
 from ritzlib.subspace.sampled.network import MixtureModes, WellNetwork
@@ -280,7 +280,7 @@ def _loose_axes(cloud: Cloud) -> np.ndarray:
     for_ground_state = not_first & particles.any(0) & (symmetry.sign < 0)
     most = max(LEAST_LOOSE, MOST_INPUTS // sum(well.sizes[:2]) - 1)
     masks = np.vstack([for_ground_state, np.zeros(domain.dim, bool), particles[~(particles @ not_last)][:most]])
-    return masks[np.sort(np.unique(masks, axis=0, return_index=True)[1])]
+    return unique_rows(masks)
 
 
 def _binding(cloud: Cloud, mask: np.ndarray) -> float:

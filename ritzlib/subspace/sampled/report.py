@@ -100,7 +100,8 @@ def _too_many_nodes(cloud: Cloud, k: int) -> list[Doubt]:
     """
     for well in cloud.net.wells:
         symmetry = cloud.net.symmetry.within_well(well.center, well.axes)
-        degrees = lowest_degrees(k, well.curvature, well.relative_variance, cloud.operator.metric(well), symmetry)
+        quanta = cloud.operator.metric(well).matrix.diagonal()
+        degrees = lowest_degrees(k, well.curvature, well.relative_variance, quanta, symmetry)
         if degrees.max() >= DEGREES - 1:
             message = (
                 f"a mode may be missing: some have {DEGREES - 1} nodes or more along one axis; ask for a smaller k"

@@ -33,7 +33,7 @@ def network_for_modes(cloud: Cloud, k: int, spare: int | None, width: int, batch
     The hidden units' output weights are still zero. The network keeps only the wells and products that these need.
     """
     operator, old = cloud.operator, cloud.net
-    products = candidate_products(operator, old, k + (spare or 0))
+    products = candidate_products(cloud, k + (spare or 0))
     sampled = _spread_for_fermions(cloud)
     points = sampled.batches()
     K, M = mean_matrices(projected_basis(cloud, products, next(points)) for _ in range(batches))
@@ -78,7 +78,8 @@ def _spread_for_fermions(cloud: Cloud) -> Cloud:
     """The cloud, tempered to reach as far as fermions do: q quanta multiply a Gaussian's variance by 1 + 2q/d."""
     operator, well = cloud.operator, cloud.net.wells[0]
     symmetry = operator.domain.symmetry.within_well(well.center, well.axes)
-    quanta = lowest_degrees(1, well.curvature, well.relative_variance, operator.metric(well), symmetry).sum()
+    on_axes = well.curvature, well.relative_variance, operator.metric(well).matrix.diagonal()
+    quanta = lowest_degrees(1, *on_axes, symmetry).sum()
     spread = Cloud(operator, cloud.net, cloud.walkers, cloud.power / (1 + 2 * quanta / well.dim))
     spread.burn_in(int(2 * quanta))
     return spread
