@@ -560,8 +560,8 @@ study.figure(
 # covered if the ratio is at most 1. Only converged runs give eigenvalues to the table, and errors are relative to the
 # scale.
 #
-# We mended the solver on other problems of the same families, and on none of these. Two earlier draws each showed a
-# fault within 40 problems: a missed well and a skipped mode. Problems of another kind may fare
+# We mended the solver on other problems of the same families, and on none of these. But a draw that shows a fault leads
+# to a repair and a new draw, and this one is the third, so rare faults may well remain. Problems of another kind may fare
 # worse. To draw more, run `python -m tests.sweep --high --steps 1000 --first 400000 --output build/others.json`.
 
 # %%

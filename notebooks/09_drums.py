@@ -290,8 +290,9 @@ study.figure(fig, "sweep", caption)
 # whatever its coefficients. On drums, eight digits come from the corner terms and the direct solve. Training improves a
 # layer that may not grow, but growing is far cheaper.
 #
-# What stays flagged is mostly a jump along a curve, or a pole in three dimensions. Cells along the axes follow those
-# slowly, and finite elements on a fitted mesh are the right tool. [Notebook 11](11_benchmarks.ipynb) sets our times beside
+# What stays flagged is mostly a jump along a curve, a pole, or a 3-D problem that needs more cells than the solver allows,
+# as two distant wells do. Cells along the axes follow those slowly, and finite elements on a fitted mesh are the right
+# tool. [Notebook 11](11_benchmarks.ipynb) sets our times beside
 # theirs.
 
 # %% tags=["nbval-check-output"]
