@@ -452,7 +452,7 @@ ax.set(xticks=range(len(shared)), xticklabels=list(shared), xlabel="problem")
 ax.set(ylabel="relative error of each eigenvalue")
 fig.legend(loc="outside upper center", ncols=2)
 caption = (
-    "Errors on the paper's four problems: near 1e-2 as published and as reproduced, and 2e-5 or less with Subspace. "
+    "Errors on the paper's four problems: near 1e-2 as published and as reproduced, and under 1e-4 with Subspace. "
     "For each problem the five ways stand side by side."
 )
 study.figure(fig, "subspace_and_paper", caption)
@@ -617,8 +617,8 @@ study.claim(
     "The paper's four problems, which separate",
     f"3 eigenvalues, up to {max(theirs.values()):.1%} off, mostly by the penalty's bias",
     f"11 or 21 eigenvalues, up to {max(worst[name] for name in shared):.1e} off (one seed)",
-    "over 300 times closer",
-    all(worst[name] < theirs[name] / 300 for name in shared),
+    "over 100 times closer",
+    all(worst[name] < theirs[name] / 100 for name in shared),
     section="Beside the paper",
 )
 
