@@ -20,7 +20,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 import ritzlib as rl
 from notebooks.tools import build, execution
 from ritzlib.compendium import paper
-from ritzlib.compendium.runs import Solve
+from ritzlib.compendium.runs import Solve, stored_record
 from ritzlib.compendium.study import StaleRunError, Study
 from ritzlib.penalized import terms
 
@@ -74,6 +74,12 @@ def test_a_stale_or_unexecuted_notebook_is_caught(tiny):
     assert execution.faults(tiny) == ["unexecuted"]
     write(tiny, "Rewritten")
     assert execution.faults(tiny) == ["stale", "unexecuted"]
+
+
+def test_what_reproduce_and_sweep_have_stored_is_of_this_version():
+    runs = [path for path in ROOT.glob("data/runs/[!.]*") if not path.name.startswith(("published_", "benchmark_"))]
+    versions = {path.name: stored_record(path)["versions"]["ritzlib"] for path in [*runs, *ROOT.glob("data/sweep*")]}
+    assert versions and versions == dict.fromkeys(versions, rl.__version__)
 
 
 def test_notebook_2_catches_a_wrong_loss_term(monkeypatch):
