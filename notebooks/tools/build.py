@@ -13,11 +13,12 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import loky
+import psutil
 
 from notebooks.tools.execution import ROOT, LocalKernel, execute, protect_edits, shared_kernel, sources
 from ritzlib.compendium.isolation import ONE_THREAD
@@ -180,5 +181,15 @@ def main() -> None:
         sys.exit(str(error))
 
 
+def _stop_workers() -> None:
+    """After Ctrl-C or a failure, a kernel ends by itself, but its workers would first finish their runs."""
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+
+
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    finally:
+        _stop_workers()
