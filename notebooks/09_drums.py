@@ -278,7 +278,7 @@ for dim, marker, color in zip((1, 2, 3), plots.MARKERS, plots.COLORS):
     ax.plot([], [], marker, color=color, label=f"{dim}-D")
 ax.loglog([1e-13, 1], [1e-13, 1], "k--", linewidth=1, label="bar = error")
 ax.set(xlabel="true error / scale", ylabel="error bar / scale")
-ax.legend(loc="lower right")
+ax.legend(loc="upper left")
 caption = "Bars against true errors, wherever the reference can tell. A hollow marker is a flagged run."
 study.figure(fig, "sweep", caption)
 
