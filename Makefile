@@ -28,7 +28,7 @@ help:
 	@echo "make reproduce   retrain the notebooks' runs; rewrite notebooks/, data/ and figures/"
 	@echo "make figures     redraw everything from the stored runs"
 	@echo "make published   retrain notebook 3's runs at the published recipe and size: about 90 minutes"
-	@echo "make benchmark   install the peers and time everything for notebook 11, on an idle machine"
+	@echo "make benchmark   install the peers and time everything for notebook 11, on an idle machine: about 70 minutes"
 	@echo "make sweep       judge the solver on 1,000 random problems up to 3-D and 100 above: about an hour"
 	@echo "make seeds       solve notebook 13's further problems with three seeds: about 50 minutes"
 	@echo "make rivals      tune and compare the neural rivals, for notebook 12: about 25 minutes"

@@ -44,14 +44,15 @@ if train and not study.smoke and absent:
 
 
 # %% tags=["setup"]
-def ours(name: str, function: Callable, /, **arguments: object) -> list[list[float]]:
-    """The (time, error) pairs that a function measures."""
-    return study.runs({f"benchmark_{name}": Measure(function, arguments)}, timed=True)[f"benchmark_{name}"]
+def ours(name: str, function: Callable, repeat: int = 0, /, **arguments: object) -> list[list[float]]:
+    """The (time, error) pairs that a function measures. `repeat` is added to the notebook's seed."""
+    jobs = {f"benchmark_{name}": Measure(function, arguments, seed=repeat)}
+    return study.runs(jobs, timed=True)[f"benchmark_{name}"]
 
 
-def theirs(name: str, function: Callable, /, **arguments: object) -> list[list[float]]:
-    """The same for a peer, always with the seed 0. The smoke profile reads the stored run, and needs no peer."""
-    jobs = {f"benchmark_{name}": Measure(function, arguments, seed=-seed)}
+def theirs(name: str, function: Callable, repeat: int = 0, /, **arguments: object) -> list[list[float]]:
+    """The same for a peer, whose seed is `repeat` alone. The smoke profile reads the stored run, and needs no peer."""
+    jobs = {f"benchmark_{name}": Measure(function, arguments, seed=repeat - seed)}
     return study.runs(jobs, borrowed=study.smoke, timed=True)[f"benchmark_{name}"]
 
 
@@ -262,21 +263,38 @@ plots.Table(
 # NetKet finds a ground state by variational Monte Carlo: it lowers a network's energy on points drawn by Markov chains,
 # with the natural gradient (stochastic reconfiguration). It gets 512 chains, a SiLU network of widths 24 and 16, and a
 # fixed factor that we chose for it: a Gaussian on the $\varphi^4$ ring, and the exact cusps in helium
-# ([notebook 13](13_atoms_and_lattices.ipynb)). Both methods run with four numbers of steps, and their times include a
-# last estimate on new points. **This is one seed.** Both errors have sampling noise, so a run can be lucky, and a longer
-# one can end farther off.
+# ([notebook 13](13_atoms_and_lattices.ipynb)). Both methods run with four numbers of steps and three seeds, and their
+# times include a last estimate on new points. Both errors have sampling noise, so a run can be lucky, and a longer one
+# can end farther off.
+#
+# NetKet's times include compiling its code, which matters in a short run and not in a long one. Its compiler, JAX,
+# reports when it is at work, so we time that apart. `Subspace` compiles nothing, and its own set-up always counts.
 #
 # For ten levels of the ring, the peer is our own basis of products of one-site states, pruned by perturbation theory.
 # It must be given the potential's terms. A larger such basis is also the reference, which is good to 2e-6.
+# This comparison has one seed.
 
 
 # %%
 def by_netket(seed: int, name: str, steps: int) -> list[list[float]]:
+    """One triple: the time, the error, and the part of the time that is compiling."""
+    import jax
     import netket  # noqa: F401, so that loading it is not timed
 
+    spans = []
+    jax.monitoring.register_event_time_span_listener(lambda event, start, end, **_: spans.append((start, end)))
     case, began = inseparable.phi4_ring(8, 1) if name == "ring" else inseparable.helium(1), time.perf_counter()
     energy, _ = peers.variational_monte_carlo(name, steps, min(2**19, 256 * steps), seed)
-    return [[time.perf_counter() - began, case.worst(np.array([energy]))]]
+    return [[time.perf_counter() - began, case.worst(np.array([energy])), length_of_union(spans)]]
+
+
+def length_of_union(spans: list[tuple[float, float]]) -> float:
+    """One function is often compiled within another, and that time must count once."""
+    length = reached = 0.0
+    for start, end in sorted(spans):
+        length += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return length
 
 
 def by_pruned_basis(seed: int, ladder: list[int]) -> list[list[float]]:
@@ -284,78 +302,86 @@ def by_pruned_basis(seed: int, ladder: list[int]) -> list[list[float]]:
     return [best_of_three(lambda size=size: levels(8, 10, size)[0], case) for size in ladder]
 
 
-ground, netket_steps = {}, [200, 600, 2000, 6000]
+# %% [markdown]
+# Each method's timings on a ground state form an array, indexed by the seed and then by the number of steps. An error of
+# `nan` is a run that broke down; it counts as reaching no target.
+
+# %%
+ground, repeats, steps = {}, range(study.size(3, 1)), [200, 600, 2000, 6000]
 for name, (kind, arguments) in {"ring": ("phi4_ring", [8, 1]), "helium": ("helium", [1])}.items():
+    settings = dict(name=kind, arguments=arguments, ladder=budgets(100, 300, 1000, 3000))
     ground[name] = {
-        "Subspace": ours(name, by_subspace, name=kind, arguments=arguments, ladder=budgets(100, 300, 1000, 3000)),
-        "NetKet": [theirs(f"{name}_netket_{n}", by_netket, name=name, steps=n)[0] for n in netket_steps],
+        "Subspace": np.array([ours(f"{name}_{s}", by_subspace, s, **settings) for s in repeats]),
+        "NetKet": np.array(
+            [[theirs(f"{name}_netket_{n}_{s}", by_netket, s, name=name, steps=n)[0] for n in steps] for s in repeats]
+        ),
     }
 ten = {
     "Subspace": ours("ring_ten", by_subspace, name="phi4_ring", arguments=[8, 10], ladder=budgets(300, 1000, 4000)),
     "pruned basis": theirs("ring_pruned", by_pruned_basis, ladder=[300, 1000, 3000, 4500, 6000]),
 }
-
-# %% [markdown]
-# These are all the runs on the two ground states.
-
-# %%
 plots.Table(
-    ["problem", "method", "each run's time (s)", "its error"],
+    ["problem", "method", "seed", "each run's time (s)", "its error", "compiling (s)"],
     [
-        [name, label, [f"{seconds:.1f}" for seconds, _ in points], [f"{error:.1e}" for _, error in points]]
-        for name, curves in ground.items()
-        for label, points in curves.items()
+        [name, label, s, [f"{t:.1f}" for t in runs[:, 0]], [f"{e:.1e}" for e in runs[:, 1]]]
+        + [[f"{t:.0f}" for t in runs[:, 2]] if label == "NetKet" else None]
+        for name, methods in ground.items()
+        for label, by_seed in methods.items()
+        for s, runs in enumerate(by_seed)
     ],
 )
 
 # %% [markdown]
-# NetKet's times include compiling its code, which matters in a short run and not in a long one. The runs do not time
-# that by itself, so we estimate it. Up to 2,000 steps all other work is proportional to the steps, so we fit a line to
-# those three times and read it at zero steps. This also takes in the rest of NetKet's set-up, and is rough: the table
-# says how far the line misses a run. `Subspace` compiles nothing, and its own set-up always counts.
-
-# %%
-compiled, rows = {}, []
-for name, curves in ground.items():
-    steps, times = netket_steps[:3], [seconds for seconds, _ in curves["NetKet"][:3]]
-    line = np.polynomial.Polynomial.fit(steps, times, 1)
-    compiled[name] = curves | {"NetKet": [[seconds - line(0), error] for seconds, error in curves["NetKet"]]}
-    rows.append([name, f"{line(0):.0f}", abs(line(np.array(steps)) - times).max()])
-plots.Table(["problem", "NetKet's compiling, estimated (s)", "the line's largest miss (s)"], rows, ".1f")
-
-# %% [markdown]
 # With so few runs, the ratio of two times depends on the error that we ask for. So we give its range over all targets
-# from 1e-4 to 2e-5. Below 1, `Subspace` is sooner. We call two methods *level* if the range contains 1.
+# from 1e-4 to 2e-5. For each target, a method's time is the median over its seeds. The last column gives the wider range
+# of any one seed of ours against any one of the peer's. Below 1, `Subspace` is sooner. We call two methods *level* if the
+# medians' range contains 1. A ratio of `inf` means that no run of ours with that seed reached the target.
 
 
 # %%
-def ratio_range(curves: dict[str, list], peer: str, tight: float = 2e-5, loose: float = 1e-4) -> np.ndarray:
-    """The least and the greatest `ratio` over the targets. It changes only where a target equals a run's error."""
-    errors = [error for points in curves.values() for _, error in points if tight < error <= loose]
-    ratios = [ratio(target, curves, peer) for target in [tight, *errors]]
+def ratio_range(us: np.ndarray, peer: np.ndarray, tight: float = 2e-5, loose: float = 1e-4) -> np.ndarray:
+    """The least and the greatest ratio of median times, from arrays (seeds, runs, 2). A peer counts as in `ratio`."""
+    errors = np.r_[us[..., 1].ravel(), peer[..., 1].ravel()]
+    ratios = []
+    for target in [tight, *errors[(tight < errors) & (errors <= loose)]]:  # only there does a ratio change
+        our_times = [time_to(target, runs) for runs in us]
+        their_times = [min(time_to(target, runs), runs[:, 0].max()) for runs in peer]
+        ratios.append(np.median(our_times) / np.median(their_times))
     return np.array([min(ratios), max(ratios)])
 
 
-ranges = {
-    **{(name, "NetKet"): ratio_range(curves, "NetKet") for name, curves in ground.items()},
-    **{(name, "NetKet, without compiling"): ratio_range(curves, "NetKet") for name, curves in compiled.items()},
-    ("ring, k = 10", "pruned basis"): ratio_range(ten, "pruned basis"),
-}
-plots.Table(["problem", "peer", "least ratio", "greatest ratio"], [[*key, *r] for key, r in ranges.items()], ".2f")
+contests = {}
+for name, methods in ground.items():
+    seconds, error, compiling = np.moveaxis(methods["NetKet"], -1, 0)
+    contests[name, "NetKet"] = methods["Subspace"], np.dstack([seconds, error])
+    contests[name, "NetKet, without compiling"] = methods["Subspace"], np.dstack([seconds - compiling, error])
+contests["ring, k = 10", "pruned basis"] = tuple(np.array([points]) for points in ten.values())
+
+ranges, rows = {key: ratio_range(*pair) for key, pair in contests.items()}, []
+for key, (us, peer) in contests.items():
+    singles = np.array([ratio_range(one[None], other[None]) for one in us for other in peer])
+    rows.append([*key, "{:.2f} to {:.2f}".format(*ranges[key]), f"{singles.min():.2f} to {singles.max():.2f}"])
+plots.Table(["problem", "peer", "ratio of the medians", "for single seeds"], rows)
 
 # %%
+medians = [
+    {label: np.median(np.nan_to_num(runs[..., :2], nan=np.inf), 0).tolist() for label, runs in methods.items()}
+    for methods in ground.values()
+]
 fig, axes = plt.subplots(1, 3, figsize=(11, 3.8), sharex=True, sharey=True)
-for ax, title, curves in zip(axes, ["ring, k = 1", "helium, k = 1", "ring, k = 10"], [*ground.values(), ten]):
+for ax, title, curves in zip(axes, ["ring, k = 1", "helium, k = 1", "ring, k = 10"], [*medians, ten]):
     draw(ax, title, curves)
     ax.legend()
     ax.label_outer()
-study.figure(fig, "benchmark_inseparable", "Error against time on the ring and on helium, beside two peers.")
+caption = "Error against time on the ring and on helium, beside two peers. For k = 1, these are medians of three seeds."
+study.figure(fig, "benchmark_inseparable", caption)
 
 # %% [markdown]
 # ## The paper's problems: `Penalized`
 #
 # Both methods find three eigenvalues. `Penalized` has the penalties of notebooks 4 and 5, our CPU recipe, and its bias
-# correction; its longer run is the one in those notebooks, and its shorter one, of 500 steps, is far too short.
+# correction; its longer run has the default settings, and its shorter one, of 500 steps, is far too short. Unlike the
+# runs in those notebooks, both may train a poor mode again (`restarts`).
 
 
 # %%
@@ -396,7 +422,8 @@ study.figure(fig, "benchmark_penalized", "Error against time on the paper's prob
 #
 # We start from a cube with $d = 5$, $k = 3$, 300 steps of 512 points and $2^{16}$ evaluation points, and multiply one
 # size at a time by ten. Memory is the process's peak above its size before the solve. `Subspace` stops
-# evaluating as soon as its noise is small, so the row on evaluation points is for `Penalized`, which uses them all.
+# evaluating as soon as its noise is small, so the row on evaluation points is for `Penalized`, which uses them all. It also
+# tries its estimate early when the error looks small. Such tries take time, so an easier problem need not be quicker.
 
 
 # %%
@@ -462,7 +489,7 @@ plots.Table(
 # | Curved or intricate shapes, many corners or holes, jumps along curves or surfaces, hundreds of modes | finite elements | Not timed here. Their cells follow the shape; ours lie along the axes, and our sines are smooth |
 # | A few sites with known terms, as on the ring | a pruned product basis | Far faster |
 # | Many dimensions, and a potential that is a short sum of products with local coupling | DMRG | It goes on to more digits. Our turn of the axes solves this chain only because it is harmonic |
-# | One ground state of an atom or a lattice | NetKet or `Subspace` | With one seed, `Subspace` is sooner on the ring and level on helium. Without NetKet's compiling they are level on both. NetKet is built for fermions and for many particles, which we did not time |
+# | One ground state of an atom or a lattice | NetKet or `Subspace` | `Subspace` is sooner on the ring, and NetKet on helium. Without its compiling, NetKet is level on the ring and well ahead on helium. It is also built for fermions and for many particles, which we did not time |
 # | Several levels in 4 to 50 dimensions, of a potential that couples everything or is only a function to call | `Subspace` | Grids do not fit, and DMRG's bond dimension grows. We timed that on one rotated separable problem, whose rotation DMRG was not given |
 # | Studying the paper | `Penalized` | Otherwise it is slower and less accurate |
 
@@ -505,16 +532,15 @@ study.claim(
 )
 
 # %% tags=["nbval-check-output"]
-ring, helium, *without_compiling, pruned = ranges.values()
+ring, compiled_ring, helium, compiled_helium, pruned = ranges.values()
 study.claim(
     "Against variational Monte Carlo on ground states, to targets from 1e-4 to 2e-5",
     "no comparison",
     "{:.2f} to {:.2f} times NetKet's time on the ring, and {:.2f} to {:.2f} on helium; ".format(*ring, *helium)
-    + "without its compiling, about {:.1f} to {:.1f} and {:.1f} to {:.1f} (1 seed)".format(
-        *np.ravel(without_compiling)
-    ),
-    "sooner on the ring and level on helium; level on both without NetKet's compiling",
-    ring[1] < 1 and all(low < 1 < high for low, high in [helium, *without_compiling]),
+    + "without its compiling, {:.2f} to {:.2f} and {:.2f} to {:.2f} ".format(*compiled_ring, *compiled_helium)
+    + "(medians of 3 seeds)",
+    "sooner on the ring, but not on helium; without NetKet's compiling, level on the ring and later on helium",
+    ring[1] < 1 < helium[1] and compiled_ring[0] < 1 < compiled_ring[1] and compiled_helium[0] > 1,
     section="Problems that do not separate",
 )
 study.claim(
