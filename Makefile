@@ -31,7 +31,7 @@ help:
 	@echo "make benchmark   install the peers and time everything for notebook 11, on an idle machine: about 70 minutes"
 	@echo "make sweep       judge the solver on 1,000 random problems up to 3-D and 100 above: about an hour"
 	@echo "make seeds       solve notebook 13's further problems with three seeds: about 50 minutes"
-	@echo "make rivals      tune and compare the neural rivals, for notebook 12: about 25 minutes"
+	@echo "make rivals      tune and compare the neural rivals, for notebook 12: about 20 minutes"
 	@echo "make html        build the book in build/html"
 	@echo "make test        pytest, nbval, the book, and every notebook from scratch at a tiny size"
 	@echo "make lint        ruff and mypy"

@@ -420,8 +420,6 @@ Markdown(testbed.to_markdown(table[columns]))
 
 # %% [markdown]
 # The baselines, `Trace` and the rest were timed apart, so their seconds also differ by the machine and its load.
-# The rows without a number of functions are from release 0.2.0, and **their seconds follow another rule**: training
-# alone for a rival, and the whole solve, with its error bars, for `Penalized` and `Subspace`.
 
 # %% tags=["setup"]
 medians = everything.pivot_table("error", "method", "problem", aggfunc="median")

@@ -305,7 +305,7 @@ study.figure(fig, "lithium_shells", "Lithium's radial density. Pauli's principle
 # feel their neighbours), hydrogen, an ellipse
 # given as a `Region`, and the 10-D double well of [notebook 14](14_slow_dynamics.ipynb), whose scale is its slow rate.
 # One more run on the ring has a `tol`, which buys a second stage with a wider network and more points. It has the
-# smallest error of the ring's runs, yet is flagged: its bar, which is about ten times the error, misses that `tol`.
+# smallest error of the ring's runs, yet is flagged: its bar, which is many times the error, misses that `tol`.
 # We developed the solver on these problems; [notebook 8](08_subspace.ipynb#Random-problems) has random ones.
 
 
@@ -333,7 +333,7 @@ over_seeds("seeds.json")
 # Beryllium has `spins=(2, 2)`; its level is from S. J. Chakravorty et al., Phys. Rev. A 47, 3649 (1993). Calogero's four
 # fermions repel as $2/(x_i - x_j)^2$ in a trap on a line. The last eight rows are particles in a trap that are joined by
 # springs. Their modes are a Gaussian times polynomials, which the solver's start holds exactly, so they test the
-# projection and not the training. The column "converged" shows how many seeds the stored file holds. We developed the
+# projection and not the training. Beryllium is the hardest, and its error differs tenfold between seeds. We developed the
 # solver on these problems too.
 
 # %%

@@ -76,9 +76,10 @@ def test_a_stale_or_unexecuted_notebook_is_caught(tiny):
     assert execution.faults(tiny) == ["stale", "unexecuted"]
 
 
-def test_what_reproduce_and_sweep_have_stored_is_of_this_version():
-    runs = [path for path in ROOT.glob("data/runs/[!.]*") if not path.name.startswith(("published_", "benchmark_"))]
-    versions = {path.name: stored_record(path)["versions"]["ritzlib"] for path in [*runs, *ROOT.glob("data/sweep*")]}
+def test_every_stored_run_but_the_published_ones_is_of_this_version():
+    stored = [*ROOT.glob("data/runs/[!.]*"), *ROOT.glob("data/*.json")]
+    runs = [path for path in stored if not path.name.startswith("published")]
+    versions = {path.name: stored_record(path)["versions"]["ritzlib"] for path in runs}
     assert versions and versions == dict.fromkeys(versions, rl.__version__)
 
 
