@@ -434,7 +434,7 @@ for ax, (problem, title) in zip(axes, titles.items()):
     ax.axvline(medians.loc[untrained.method, problem].min(), color=plots.COLORS[1], ls="--")
     ax.set(title=title, xscale="log", xlabel="relative error", yticks=range(len(order)), yticklabels=order)
     ax.grid(axis="y", color="0.9")
-fig.suptitle("100 untrained features beat the rivals on the square, but not in ten dimensions")
+fig.suptitle("100 steep untrained features beat the rivals on the square, but not in ten dimensions")
 caption = (
     "Each method's error with three seeds; left is better. The dashed line is the best median without training, "
     "and a hollow marker is a flagged run."
