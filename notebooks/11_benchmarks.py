@@ -89,9 +89,14 @@ def time_to(target: float, points: list[list[float]]) -> float:
     return min((seconds for seconds, error in points if error <= target), default=np.inf)
 
 
+def peer_time(target: float, points: list[list[float]]) -> float:
+    """As `time_to`, but a peer that never got there counts with its longest run."""
+    return min(time_to(target, points), max(seconds for seconds, _ in points))
+
+
 def ratio(target: float, curves: dict[str, list], peer: str) -> float:
-    """Our time to the target over the peer's. A peer that never got there counts with its longest run."""
-    return time_to(target, curves["Subspace"]) / min(time_to(target, curves[peer]), max(curves[peer])[0])
+    """Our time to the target over the peer's."""
+    return time_to(target, curves["Subspace"]) / peer_time(target, curves[peer])
 
 
 def draw(ax: plt.Axes, title: str, curves: dict[str, list[list[float]]]) -> None:
@@ -340,12 +345,12 @@ plots.Table(
 
 # %%
 def ratio_range(us: np.ndarray, peer: np.ndarray, tight: float = 2e-5, loose: float = 1e-4) -> np.ndarray:
-    """The least and the greatest ratio of median times, from arrays (seeds, runs, 2). A peer counts as in `ratio`."""
+    """The least and the greatest ratio of median times, from arrays (seeds, runs, 2)."""
     errors = np.r_[us[..., 1].ravel(), peer[..., 1].ravel()]
     ratios = []
     for target in [tight, *errors[(tight < errors) & (errors <= loose)]]:  # only there does a ratio change
         our_times = [time_to(target, runs) for runs in us]
-        their_times = [min(time_to(target, runs), runs[:, 0].max()) for runs in peer]
+        their_times = [peer_time(target, runs) for runs in peer]
         ratios.append(np.median(our_times) / np.median(their_times))
     return np.array([min(ratios), max(ratios)])
 
