@@ -544,8 +544,8 @@ study.claim(
     "{:.2f} to {:.2f} times NetKet's time on the ring, and {:.2f} to {:.2f} on helium; ".format(*ring, *helium)
     + "without its compiling, {:.2f} to {:.2f} and {:.2f} to {:.2f} ".format(*compiled_ring, *compiled_helium)
     + "(medians of 3 seeds)",
-    "sooner on the ring, but not on helium; without NetKet's compiling, level on the ring and later on helium",
-    ring[1] < 1 < helium[1] and compiled_ring[0] < 1 < compiled_ring[1] and compiled_helium[0] > 1,
+    "sooner on the ring and later on helium; without NetKet's compiling, level on the ring",
+    ring[1] < 1 < helium[0] and compiled_ring[0] < 1 < compiled_ring[1] and compiled_helium[0] > 1,
     section="Problems that do not separate",
 )
 study.claim(
