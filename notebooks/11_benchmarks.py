@@ -99,6 +99,7 @@ def ratio(target: float, curves: dict[str, list], peer: str) -> float:
     return time_to(target, curves["Subspace"]) / peer_time(target, curves[peer])
 
 
+# %% tags=["setup"]
 def draw(ax: plt.Axes, title: str, curves: dict[str, list[list[float]]]) -> None:
     """Each method's runs, without those that another of its runs beats in both time and error."""
     for (label, points), marker in zip(curves.items(), plots.MARKERS):
@@ -537,7 +538,9 @@ study.claim(
 )
 
 # %% tags=["nbval-check-output"]
-ring, compiled_ring, helium, compiled_helium, pruned = ranges.values()
+ring, helium = (ranges[name, "NetKet"] for name in ground)
+compiled_ring, compiled_helium = (ranges[name, "NetKet, without compiling"] for name in ground)
+pruned = ranges["ring, k = 10", "pruned basis"]
 study.claim(
     "Against variational Monte Carlo on ground states, to targets from 1e-4 to 2e-5",
     "no comparison",
