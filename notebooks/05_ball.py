@@ -53,7 +53,8 @@ study.figure(
 # ## The runs
 #
 # The published values again fit the boundary penalty $\varepsilon_1|\Omega|/|\partial\Omega|$, here $\varepsilon_1/d$
-# (see [notebook 3](03_square.ipynb)). We train with that, **as plotted**, with the library's CPU recipe.
+# (see [notebook 3](03_square.ipynb)). We train with that, **as plotted**, with the library's CPU recipe. In twenty
+# dimensions the paper gives the second and third networks twice the steps of the first, and so do we.
 
 # %%
 plots.Table(

@@ -123,6 +123,14 @@ def test_a_run_with_other_settings_is_refused(name, job):
         Study("03_square", PARAMETERS).runs({"square_seed_0": job})
 
 
+@pytest.mark.parametrize(
+    "name, k, steps",
+    [("ball_10", 3, 4000), ("ball_20", 3, (4000, 8000, 8000)), ("ball_20", 4, (4000, 8000, 8000, 8000))],
+)
+def test_our_steps_keep_the_published_proportions(name, k, steps):
+    assert paper.HIGH_DIMENSIONAL[name].run("standard", k).method.steps == steps
+
+
 def test_finished_runs_are_kept_when_a_build_resumes(tmp_path, capsys):
     jobs = {name: paper.SQUARE.run("smoke", k=1, seed=seed) for seed, name in enumerate("ab")}
     study = Study("test", PARAMETERS | {"profile": "smoke", "train": True, "output": str(tmp_path)})

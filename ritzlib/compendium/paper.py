@@ -138,7 +138,8 @@ class Experiment:
         Parameters
         ----------
         profile : str
-            "paper" for the published sizes and recipe, "standard" for the library's, "smoke" for tiny sizes.
+            "paper" for the published sizes and recipe, "standard" for the library's, "smoke" for tiny sizes. If the
+            paper trains later networks for longer than the first, "standard" does so by the same factors.
         k : int, default 3
             The number of eigenpairs.
         seed : int, default 0
@@ -153,8 +154,16 @@ class Experiment:
         elif profile == "smoke":
             method = Penalized(self.penalty, self.eps2, **(settings | SMOKE))
         else:
-            method = Penalized(self.penalty, self.eps2, **settings)
+            method = Penalized(self.penalty, self.eps2, **({"steps": self._standard_steps(k)} | settings))
         return Solve(self.problem, k, method.sized_for(self.dim), seed)
+
+    def _standard_steps(self, k: int) -> tuple[int, ...] | None:
+        """The default steps for the first network, and for the later ones in the published proportions to it."""
+        if isinstance(self.steps, int):
+            return None
+        published = np.pad(self.steps, (0, k), mode="edge")[:k]
+        first = Penalized().sized_for(self.dim).steps
+        return tuple((first * published // published[0]).tolist())
 
     def _unit_cube(self) -> Box:
         return Box([0] * self.dim, [1] * self.dim)
