@@ -213,6 +213,9 @@ study.figure(fig, "reaction_coordinate", caption)
 # code for such eigenvalue problems, which poses it in 50 dimensions. Each $x_i$ beyond the second is a mode with the
 # rate 10. So the lower rates are those of the plane, where the solver needs no random points. We compare $\lambda_2$,
 # $\lambda_3$ and $\lambda_4$ there and in ten dimensions.
+#
+# Near the origin $\nabla V$ grows as $1/r$, which makes the sampled integrals noisy. So this run takes twice the default
+# steps, and four times the points for its final estimate.
 
 
 # %%
@@ -222,11 +225,12 @@ def ring(x: torch.Tensor) -> torch.Tensor:
     return g + 2 * (r - 1) ** 2 + 5 * torch.exp(-5 * r**2) + 5 * x[:, 2:].square().sum(1)
 
 
+longer = study.size(rl.Subspace(steps=5400, evaluation_points=2**21), method)
 rings = {
     "slow_ring_plane": Solve(
         rl.Langevin(rl.Box([-4, -4], [4, 4]), ring, kT=1), 4, rl.Subspace(tol=study.size(1e-4, 1))
     ),
-    "slow_ring": Solve(rl.Langevin(rl.Space(study.size(dim, 4)), ring, kT=1), 4, method),
+    "slow_ring": Solve(rl.Langevin(rl.Space(study.size(dim, 4)), ring, kT=1), 4, longer),
 }
 in_plane, in_space = study.runs(rings).values()
 ring_misses = abs(in_space.eigenvalues - in_plane.eigenvalues)
