@@ -215,7 +215,9 @@ study.figure(fig, "reaction_coordinate", caption)
 # $\lambda_3$ and $\lambda_4$ there and in ten dimensions.
 #
 # Near the origin $\nabla V$ grows as $1/r$, which makes the sampled integrals noisy. So this run takes twice the default
-# steps, and four times the points for its final estimate.
+# steps, and four times the points for its final estimate. The solver also scans random lines for jumps of $\rho$, which
+# a smooth network cannot follow. With some seeds a line passes close enough to the origin to see the jump of $V$ there.
+# The result is then flagged, although a jump at one point of the plane does no harm.
 
 
 # %%
@@ -263,12 +265,12 @@ study.claim(
 study.check("the slow mode's sign tells the wells apart", np.mean(slow * t > 0) > 0.9)
 study.check("its mean gradient points along the hidden direction", found @ hidden > 0.9)
 study.check(
-    "the ring's three wells are found, and its rates are converged, within their bars and within 1%",
+    "the ring's three wells are found, and its rates are within their bars and within 1%",
     len(in_space.modes.wells) == 3
-    and in_space.converged
     and (ring_misses <= in_space.errors + in_plane.errors).all()
     and (ring_misses < 0.01 * in_plane.eigenvalues)[1:].all(),
 )
+study.check("only its jump may flag the ring", all("diffusion jumps" in doubt for doubt in in_space.doubts))
 study.finish()
 
 # %% [markdown]
