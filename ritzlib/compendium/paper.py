@@ -154,7 +154,8 @@ class Experiment:
         elif profile == "smoke":
             method = Penalized(self.penalty, self.eps2, **(settings | SMOKE))
         else:
-            method = Penalized(self.penalty, self.eps2, **({"steps": self._standard_steps(k)} | settings))
+            settings.setdefault("steps", self._standard_steps(k))
+            method = Penalized(self.penalty, self.eps2, **settings)
         return Solve(self.problem, k, method.sized_for(self.dim), seed)
 
     def _standard_steps(self, k: int) -> tuple[int, ...] | None:
