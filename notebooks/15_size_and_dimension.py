@@ -308,8 +308,8 @@ def train_on_sample(seed: int, n: int | None, **sizes: object) -> dict:
 # eigenvalue. It is at the floor if its error is at most twice that with new points at each step.
 
 # %%
-samples = [2**11, 2**12, 2**13, 2**14, 2**15]
-cases = {n: dict(n=n, width=24, steps=600, points=2048) for n in [*samples, None]}
+samples = [2**11, 2**12, 2**13, 2**14, 2**15, 2**16]
+cases = {n: dict(n=n, width=24, steps=1200, points=2048) for n in [*samples, None]}
 by_sample = repeated("rate_factor", train_on_sample, cases)
 
 floor = mean(by_sample[None])
