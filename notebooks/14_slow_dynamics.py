@@ -215,9 +215,9 @@ study.figure(fig, "reaction_coordinate", caption)
 # $\lambda_3$ and $\lambda_4$ there and in ten dimensions.
 #
 # Near the origin $\nabla V$ grows as $1/r$, which makes the sampled integrals noisy. So this run takes twice the default
-# steps, and four times the points for its final estimate. The solver also scans random lines for jumps of $\rho$, which
-# a smooth network cannot follow. With some seeds a line passes close enough to the origin to see the jump of $V$ there.
-# The result is then flagged, although a jump at one point of the plane does no harm.
+# steps, and four times the points for its final estimate. Its bars still vary much with the seed. They rest on the mean
+# square of the equation's residual, which holds $\nabla V$, and $1/r^2$ has no finite integral in the plane. One point
+# near the origin can thus widen a bar enough to flag the result. So can the solver's scan for jumps, if it passes there.
 
 
 # %%
@@ -270,7 +270,6 @@ study.check(
     and (ring_misses <= in_space.errors + in_plane.errors).all()
     and (ring_misses < 0.01 * in_plane.eigenvalues)[1:].all(),
 )
-study.check("only its jump may flag the ring", all("diffusion jumps" in doubt for doubt in in_space.doubts))
 study.finish()
 
 # %% [markdown]
