@@ -423,8 +423,8 @@ study.figure(
 # - the values that the paper publishes;
 # - `Penalized`, the paper's method, as [notebooks 4](04_cube.ipynb) and [5](05_ball.ipynb) run it;
 # - the same runs, corrected for the boundary penalty's bias as in notebook 1;
-# - `Penalized` with a cutoff $c$ in place of that penalty, and so without the bias. This is not in the paper;
-#   [notebook 15](15_size_and_dimension.ipynb) studies it, and calls $c$ "the factor";
+# - `Penalized` with a cutoff $c$ in place of that penalty, and so without the bias, for as many steps. This is not in
+#   the paper; [notebook 15](15_size_and_dimension.ipynb) studies it, and calls $c$ "the factor";
 # - `Subspace`, from the table above.
 #
 # All four problems separate, which suits the network of `Subspace`. Solving their one-dimensional problems, which gives
@@ -433,8 +433,9 @@ study.figure(
 # %%
 shared = {name: case for name, case in paper.HIGH_DIMENSIONAL.items() if name in problems}
 penalized = study.runs({name: case.run(profile) for name, case in shared.items()}, borrowed=True)
-cutoff = rl.Penalized(boundary_penalty=math.inf, **study.size({}, paper.SMOKE))
-with_cutoff = study.runs({f"factor_{name}": Solve(case.problem, 3, cutoff) for name, case in shared.items()})
+sizes = {name: study.size({"steps": case.run("standard").method.steps}, paper.SMOKE) for name, case in shared.items()}
+cutoff = {name: rl.Penalized(boundary_penalty=math.inf, **sizes[name]) for name in shared}
+with_cutoff = study.runs({f"factor_{name}": Solve(case.problem, 3, cutoff[name]) for name, case in shared.items()})
 published = study.read("published.json")
 estimates = {
     "published (3 modes)": {name: np.array(published[name]["values"]) for name in shared},
