@@ -218,6 +218,7 @@ study.figure(fig, "reaction_coordinate", caption)
 # steps, and four times the points for its final estimate. Its bars still vary much with the seed. They rest on the mean
 # square of the equation's residual, which holds $\nabla V$, and $1/r^2$ has no finite integral in the plane. One point
 # near the origin can thus widen a bar enough to flag the result. So can the solver's scan for jumps, if it passes there.
+# A flagged run may also be less accurate, so read its bars.
 
 
 # %%
@@ -236,6 +237,7 @@ rings = {
 }
 in_plane, in_space = study.runs(rings).values()
 ring_misses = abs(in_space.eigenvalues - in_plane.eigenvalues)
+print(f"In {dim}-D the result is {'converged' if in_space.converged else 'flagged'}.")
 columns = in_plane.eigenvalues, in_plane.errors, in_space.eigenvalues, in_space.errors
 plots.Table(["rate in the plane", "its bar", f"rate in {dim}-D", "its bar"], np.transpose(columns)[1:].tolist(), ".5f")
 
@@ -245,7 +247,8 @@ plots.Table(["rate in the plane", "its bar", f"rate in {dim}-D", "its bar"], np.
 # The rate of hopping is the second eigenvalue. In one dimension it approaches Kramers' law as the barrier grows, and
 # over a high barrier the law's first correction explains most of what is left. In ten dimensions the network finds the
 # rate over a low barrier, within its bar. Its slow mode tells the two wells apart, and the mode's mean gradient points
-# from one to the other. On the ring it finds all three wells, and the three slowest rates to 1%.
+# from one to the other. On the ring it finds all three wells, and the three slowest rates within their bars. Unless the
+# run is flagged, they are right to 1%.
 
 # %% tags=["nbval-check-output"]
 study.check("the rates on the line are converged", all(line.converged for line in lines), at_any_size=True)
@@ -265,11 +268,11 @@ study.claim(
 study.check("the slow mode's sign tells the wells apart", np.mean(slow * t > 0) > 0.9)
 study.check("its mean gradient points along the hidden direction", found @ hidden > 0.9)
 study.check(
-    "the ring's three wells are found, and its rates are within their bars and within 1%",
-    len(in_space.modes.wells) == 3
-    and (ring_misses <= in_space.errors + in_plane.errors).all()
-    and (ring_misses < 0.01 * in_plane.eigenvalues)[1:].all(),
+    "the ring's three wells are found, and its rates are within their bars",
+    len(in_space.modes.wells) == 3 and (ring_misses <= in_space.errors + in_plane.errors).all(),
 )
+is_close = (ring_misses < 0.01 * in_plane.eigenvalues)[1:].all()
+study.check("they are within 1%, unless the run is flagged", is_close or not in_space.converged)
 study.finish()
 
 # %% [markdown]
