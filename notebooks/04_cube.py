@@ -47,14 +47,15 @@ plots.Table(["", "lines, or exact Dirichlet", "values, or exact Robin"], rows, "
 # ## The runs
 #
 # We use the library's CPU recipe ([notebook 2](02_training.ipynb#The-training-loop)) at a small fraction of the
-# published size. The figures show the `cases`; the run as printed is in the tables only.
+# published size. The final estimate takes four times the default points, which steadies the bars of the repeated
+# eigenvalue. The figures show the `cases`; the run as printed is in the tables only.
 
 # %%
 cases = {"cube_square": square, "cube_exponential": exponential}
 printed = replace(square, potential="t²", as_printed=True)
 
 trained = cases | {"cube_as_printed": printed}
-jobs = {name: case.run(profile) for name, case in trained.items()}
+jobs = {name: case.run(profile, evaluation_points=2**20) for name, case in trained.items()}
 runs = study.runs(jobs)
 plots.Table(*paper.sizes_table({name: (case, runs[name]) for name, case in cases.items()}))
 

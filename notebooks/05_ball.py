@@ -54,7 +54,8 @@ study.figure(
 #
 # The published values again fit the boundary penalty $\varepsilon_1|\Omega|/|\partial\Omega|$, here $\varepsilon_1/d$
 # (see [notebook 3](03_square.ipynb)). We train with that, **as plotted**, with the library's CPU recipe. In twenty
-# dimensions the paper gives the second and third networks twice the steps of the first, and so do we.
+# dimensions the paper gives the second and third networks twice the steps of the first, and so do we. The error
+# bars of a repeated eigenvalue are noisy in high dimension, so the final estimate takes four times the default points.
 
 # %%
 plots.Table(
@@ -67,7 +68,7 @@ plots.Table(
 )
 
 # %%
-jobs = {name: case.run(profile) for name, case in cases.items()}
+jobs = {name: case.run(profile, evaluation_points=2**20) for name, case in cases.items()}
 runs = study.runs(jobs)
 trained = {name: (case, runs[name]) for name, case in cases.items()}
 plots.Table(*paper.sizes_table(trained))

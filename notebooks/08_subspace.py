@@ -433,7 +433,8 @@ study.figure(
 
 # %%
 shared = {name: case for name, case in paper.HIGH_DIMENSIONAL.items() if name in problems}
-penalized = study.runs({name: case.run(profile) for name, case in shared.items()}, borrowed=True)
+earlier = {name: case.run(profile, evaluation_points=2**20) for name, case in shared.items()}
+penalized = study.runs(earlier, borrowed=True)
 sizes = {name: study.size({"steps": case.run("standard").method.steps}, paper.SMOKE) for name, case in shared.items()}
 cutoff = {name: rl.Penalized(boundary_penalty=math.inf, **sizes[name]) for name in shared}
 with_cutoff = study.runs({f"factor_{name}": Solve(case.problem, 3, cutoff[name]) for name, case in shared.items()})

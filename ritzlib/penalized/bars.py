@@ -122,7 +122,7 @@ def gain_in_a_larger_space(space: TrialSpace, order: np.ndarray, points: int) ->
 
     The better functions are found on one sample and scored on another, or noise alone would look like a gain.
     """
-    k, fit_points = len(order), 2048 * int(np.clip(points // 2**14, 2, 16))
+    k, fit_points = len(order), 2048 * max(points // 2**14, 2)
     K, M = space.matrices(fit_points)
     fitted, vectors = rayleigh_ritz(K, M, DEPENDENT)
     fitted_gain = float(K[order[0], order[0]] / M[order[0], order[0]] - fitted[0])

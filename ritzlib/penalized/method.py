@@ -91,7 +91,7 @@ class Penalized:
     start : str, default "squares"
         ``"squares"`` starts the built-in network so that its first block can form each x_i²; ``"random"`` does not.
     evaluation_points : int, default None
-        New points for the final eigenvalues. None is 2^15 up to two dimensions, and 2^18 above.
+        New points for the final eigenvalues and their bars. None is 2^15 up to two dimensions, and 2^18 above.
     network : callable, default None
         Your own, in place of the built-in one: a function from d to a new torch module, which maps points (n, d),
         scaled to [−1, 1], to values (n,) or (n, 1). It runs in eval mode. `load` needs it for the eigenfunctions.
